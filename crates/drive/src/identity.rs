@@ -1,0 +1,81 @@
+//! The file that says which drive of which store a directory is.
+
+use std::fmt;
+
+use seams::Random;
+use serde::{Deserialize, Serialize};
+
+pub const IDENTITY_FILE: &str = "shardwell.json";
+const FORMAT: u32 = 1;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct StoreId(String);
+
+/// A replacement drive gets a new id, so that nothing recorded for the old one is expected of it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct DriveId(pub u64);
+
+/// Both numbers start at 1.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct SetId {
+    pub pool: u16,
+    pub set: u16,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Identity {
+    pub store: StoreId,
+    pub drive: DriveId,
+    #[serde(flatten)]
+    pub set: SetId,
+    /// True until the store's first catalog is in place. Such a drive has never held data.
+    pub provisional: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Versioned<T> {
+    format: u32,
+    #[serde(flatten)]
+    fields: T,
+}
+
+impl StoreId {
+    pub fn random(random: &(dyn Random + 'static)) -> Self {
+        Self(format!("{:032x}", u128::from_le_bytes(random.bytes())))
+    }
+}
+
+impl DriveId {
+    /// 48 bits: short in every chunk's record, exact in JSON, and far from colliding.
+    pub fn random(random: &(dyn Random + 'static)) -> Self {
+        Self(u64::from_le_bytes(random.bytes()) >> 16)
+    }
+}
+
+impl Identity {
+    pub(crate) fn encode(&self) -> Vec<u8> {
+        let text = serde_json::to_string_pretty(&Versioned { format: FORMAT, fields: self });
+        (text.expect("an identity is plain data") + "\n").into_bytes()
+    }
+
+    pub(crate) fn decode(bytes: &[u8]) -> Result<Self, String> {
+        let damaged = |error| format!("its {IDENTITY_FILE} is damaged ({error})");
+        let Versioned::<serde_json::Value> { format, fields } = serde_json::from_slice(bytes).map_err(damaged)?;
+        if format > FORMAT {
+            return Err(format!("it has format {format}, and this release reads up to {FORMAT}; run a newer release"));
+        }
+        serde_json::from_value(fields).map_err(damaged)
+    }
+}
+
+impl fmt::Display for StoreId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:.8}…", self.0)
+    }
+}
+
+impl fmt::Display for SetId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "pool {} set {}", self.pool, self.set)
+    }
+}

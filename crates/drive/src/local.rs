@@ -1,0 +1,252 @@
+//! A drive of this node, for as long as it stays online. One that comes back is a new `LocalDrive`.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::BoxFuture;
+use parking_lot::Mutex;
+use seams::{Directory, Disk, Space, Workers};
+use tokio::sync::oneshot;
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+
+use crate::identity::IDENTITY_FILE;
+use crate::shard_files::OpenShards;
+use crate::survey::PROBE_FILE;
+use crate::{Buffers, CATALOG_DIRECTORY, DriveId, Identity, SHARDS_DIRECTORY, SetId};
+
+pub(crate) const HANG_TIMEOUT: Duration = Duration::from_secs(10);
+const SLOW_AFTER: Duration = Duration::from_millis(500);
+const THREADS: usize = 8;
+
+/// The answer to a call that has already started.
+pub type Pending<T> = BoxFuture<'static, T>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum DriveError {
+    #[error("the drive is offline")]
+    Offline,
+    #[error("the drive is full")]
+    Full,
+    #[error("the server is out of file descriptors or memory")]
+    Exhausted,
+}
+
+pub struct LocalDrive {
+    identity: Identity,
+    path: PathBuf,
+    is_mount: bool,
+    pub(crate) directory: Arc<dyn Directory>,
+    pub(crate) buffers: Buffers,
+    pub(crate) shards: OpenShards,
+    workers: Arc<dyn Workers>,
+    running: Mutex<Running>,
+    space: Mutex<Space>,
+    fault: Mutex<Option<String>>,
+    gone: CancellationToken,
+}
+
+/// When each call that is on the disk now began.
+#[derive(Default)]
+struct Running {
+    next_ticket: u64,
+    since: BTreeMap<u64, Instant>,
+}
+
+impl LocalDrive {
+    /// Blocks. Fails if the drive takes no writes for any reason but lack of space.
+    pub(crate) fn attach(
+        disk: &dyn Disk,
+        (directory, identity): (Arc<dyn Directory>, Identity),
+        path: &Path,
+        buffers: Buffers,
+        open_shards: usize,
+    ) -> io::Result<Self> {
+        let prepare = || {
+            directory.create_directory(SHARDS_DIRECTORY)?;
+            directory.create_directory(CATALOG_DIRECTORY)?;
+            directory.replace_file(PROBE_FILE, b"")?;
+            directory.remove(PROBE_FILE)
+        };
+        prepare().or_else(|error| if shortage(&error) == Some(DriveError::Full) { Ok(()) } else { Err(error) })?;
+        Ok(Self {
+            identity,
+            path: path.to_owned(),
+            is_mount: directory.is_mount()?,
+            space: Mutex::new(directory.space()?),
+            directory,
+            buffers,
+            shards: OpenShards::new(open_shards),
+            workers: disk.workers(THREADS),
+            running: Mutex::default(),
+            fault: Mutex::default(),
+            gone: CancellationToken::new(),
+        })
+    }
+
+    pub fn id(&self) -> DriveId {
+        self.identity.drive
+    }
+
+    pub fn set(&self) -> SetId {
+        self.identity.set
+    }
+
+    pub fn identity(&self) -> &Identity {
+        &self.identity
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn is_mount(&self) -> bool {
+        self.is_mount
+    }
+
+    pub fn is_online(&self) -> bool {
+        !self.gone.is_cancelled()
+    }
+
+    /// As of the last probe, less what shards have taken since.
+    pub fn space(&self) -> Space {
+        *self.space.lock()
+    }
+
+    /// What shards may still take. The rest is kept so that the catalog works on a full drive.
+    pub fn room_bytes(&self) -> u64 {
+        let Space { total_bytes, free_bytes, .. } = self.space();
+        free_bytes.saturating_sub((total_bytes / 100).clamp(256 << 20, 16 << 30).min(total_bytes / 4))
+    }
+
+    pub(crate) fn claim_room(&self, bytes: u64) -> Result<(), DriveError> {
+        if self.room_bytes() < bytes {
+            return Err(DriveError::Full);
+        }
+        let mut space = self.space.lock();
+        space.free_bytes = space.free_bytes.saturating_sub(bytes);
+        Ok(())
+    }
+
+    /// Runs blocking `job` on the drive's threads. An error from it takes the drive offline, unless it is a shortage.
+    pub fn run<T: Send + 'static>(
+        self: &Arc<Self>,
+        job: impl FnOnce(&Self) -> io::Result<T> + Send + 'static,
+    ) -> Pending<Result<T, DriveError>> {
+        self.run_on(&*self.workers, job)
+    }
+
+    pub(crate) fn run_on<T: Send + 'static>(
+        self: &Arc<Self>,
+        workers: &dyn Workers,
+        job: impl FnOnce(&Self) -> io::Result<T> + Send + 'static,
+    ) -> Pending<Result<T, DriveError>> {
+        let (reply, answer) = oneshot::channel();
+        let drive = self.clone();
+        workers.run(Box::new(move || {
+            if drive.is_online() {
+                let result = drive.timed(|| job(&drive)).map_err(|error| drive.judge(&error));
+                let _ = reply.send(result);
+            }
+        }));
+        let drive = self.clone();
+        Box::pin(async move {
+            tokio::select! {
+                biased;
+                answer = answer => answer.unwrap_or(Err(DriveError::Offline)),
+                () = drive.gone.cancelled() => Err(DriveError::Offline),
+            }
+        })
+    }
+
+    /// For jobs on the drive's threads.
+    pub fn directory(&self) -> &dyn Directory {
+        &*self.directory
+    }
+
+    pub fn buffers(&self) -> &Buffers {
+        &self.buffers
+    }
+
+    /// Runs a blocking call on this thread, and counts it when looking for hangs.
+    pub fn timed<T>(&self, call: impl FnOnce() -> T) -> T {
+        struct Ticket<'a>(&'a Mutex<Running>, u64);
+        impl Drop for Ticket<'_> {
+            fn drop(&mut self) {
+                self.0.lock().since.remove(&self.1);
+            }
+        }
+        let _ticket = {
+            let mut running = self.running.lock();
+            let number = running.next_ticket;
+            running.next_ticket += 1;
+            running.since.insert(number, Instant::now());
+            Ticket(&self.running, number)
+        };
+        call()
+    }
+
+    /// How long the oldest unfinished call has been running.
+    pub(crate) fn longest_call(&self) -> Duration {
+        self.running.lock().since.values().next().map_or(Duration::ZERO, Instant::elapsed)
+    }
+
+    pub fn is_slow(&self) -> bool {
+        self.longest_call() > SLOW_AFTER
+    }
+
+    fn judge(&self, error: &io::Error) -> DriveError {
+        shortage(error).unwrap_or_else(|| {
+            self.fail(error.to_string());
+            DriveError::Offline
+        })
+    }
+
+    /// Takes the drive offline and ends every wait for it.
+    pub(crate) fn fail(&self, cause: String) {
+        self.fault.lock().get_or_insert(cause);
+        self.gone.cancel();
+    }
+
+    pub(crate) fn fault(&self) -> Option<String> {
+        self.fault.lock().clone()
+    }
+
+    pub(crate) async fn gone(&self) {
+        self.gone.cancelled().await;
+    }
+
+    /// Blocks. Open files outlive their directory, so only a look by path notices a drive that has left.
+    pub(crate) fn probe(&self) -> io::Result<()> {
+        if !self.directory.is_at(&self.path)? {
+            return Err(io::Error::other("another directory has taken its path"));
+        }
+        if Identity::decode(&self.directory.read_file(IDENTITY_FILE)?).map_err(io::Error::other)?.drive != self.id() {
+            return Err(io::Error::other("its identity has changed"));
+        }
+        *self.space.lock() = self.directory.space()?;
+        Ok(())
+    }
+
+    /// Records that the store's first catalog is in place.
+    pub async fn confirm(self: &Arc<Self>) -> Result<(), DriveError> {
+        if !self.identity.provisional {
+            return Ok(());
+        }
+        let identity = Identity { provisional: false, ..self.identity.clone() };
+        self.run(move |drive| drive.directory.replace_file(IDENTITY_FILE, &identity.encode())).await
+    }
+}
+
+/// Tells errors that say nothing about the drive's health from those that do.
+pub(crate) fn shortage(error: &io::Error) -> Option<DriveError> {
+    const TOO_MANY_OPEN_FILES: [Option<i32>; 2] = [Some(23), Some(24)];
+    match error.kind() {
+        io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => Some(DriveError::Full),
+        io::ErrorKind::OutOfMemory => Some(DriveError::Exhausted),
+        _ => TOO_MANY_OPEN_FILES.contains(&error.raw_os_error()).then_some(DriveError::Exhausted),
+    }
+}

@@ -1,0 +1,125 @@
+//! What a gateway may ask of a drive, wherever that drive is.
+
+use std::fmt;
+use std::ops::Range;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use seams::Caching;
+use serde::{Deserialize, Serialize};
+
+use crate::{DriveError, DriveId, Pending, SHARDS_DIRECTORY, block};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct ChunkId(pub u64);
+
+/// Tells a shard's file from any earlier or later file for the same shard.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct FileId(#[serde(with = "postcard::fixint::le")] pub u64);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct ChunkVersion(pub u32);
+
+impl ChunkVersion {
+    pub const FIRST: Self = Self(1);
+}
+
+impl fmt::Display for ChunkId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:016x}", self.0)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct ShardId {
+    pub chunk: ChunkId,
+    /// Data shards come first, then parity.
+    pub index: u8,
+    pub file: FileId,
+}
+
+impl ShardId {
+    /// Which of a drive's 256 shard directories holds the file.
+    pub(crate) fn slice(self) -> u8 {
+        block::mix(self.chunk.0) as u8
+    }
+
+    pub(crate) fn directory(slice: u8) -> String {
+        format!("{SHARDS_DIRECTORY}/{slice:02x}")
+    }
+
+    /// The file's path within its drive.
+    pub fn path(self) -> String {
+        format!("{}/{}.{}.{:x}", Self::directory(self.slice()), self.chunk, self.index, self.file.0)
+    }
+}
+
+pub struct Append {
+    pub shard: ShardId,
+    pub version: ChunkVersion,
+    /// An append at block 0 creates the file.
+    pub first_block: u32,
+    /// Whole, sealed and aligned blocks; or none, only to sync.
+    pub blocks: Bytes,
+    pub caching: Caching,
+    /// Makes this append, all earlier ones and the file's name durable.
+    pub sync: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum ShardError {
+    /// Try another drive.
+    #[error("the drive is offline")]
+    Offline,
+    /// Put the chunk elsewhere; the drive is sound.
+    #[error("the drive is full")]
+    Full,
+    /// The server is short of descriptors or memory; neither drive nor shard is at fault.
+    #[error("the server is out of file descriptors or memory")]
+    Exhausted,
+    #[error("the shard's file is missing")]
+    Missing,
+    /// Decode around it and queue a repair.
+    #[error("block {block} is damaged")]
+    Corrupt { block: u32 },
+    /// The drive missed a lease, or the caller did.
+    #[error("the shard has version {}", found.0)]
+    Stale { found: ChunkVersion },
+    #[error("the shard has format {0}, which is newer than this release reads")]
+    NewerFormat(u16),
+}
+
+impl From<DriveError> for ShardError {
+    fn from(error: DriveError) -> Self {
+        match error {
+            DriveError::Offline => Self::Offline,
+            DriveError::Full => Self::Full,
+            DriveError::Exhausted => Self::Exhausted,
+        }
+    }
+}
+
+/// Each call starts at once, without being polled, and ends when the drive answers or is marked offline.
+pub trait ShardDrive: Send + Sync {
+    /// Some call has been running for so long that reads should go around this drive.
+    fn is_slow(&self) -> bool;
+
+    fn append(self: Arc<Self>, append: Append) -> Pending<Result<(), ShardError>>;
+
+    /// The checked payloads of `blocks`, joined. The shard must have `version` or a later one.
+    fn read(
+        self: Arc<Self>,
+        shard: ShardId,
+        version: ChunkVersion,
+        blocks: Range<u32>,
+    ) -> Pending<Result<Bytes, ShardError>>;
+
+    /// The length of the shard's file, if it has a sound header with `version` or a later one.
+    fn inspect(self: Arc<Self>, shard: ShardId, version: ChunkVersion) -> Pending<Result<u64, ShardError>>;
+}
+
+/// The way to every drive of the store.
+pub trait Reach: Send + Sync {
+    /// `None` while the drive is offline.
+    fn drive(&self, id: DriveId) -> Option<Arc<dyn ShardDrive>>;
+}

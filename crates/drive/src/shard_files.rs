@@ -1,0 +1,202 @@
+//! Appending to and reading the shard files of a local drive.
+
+use std::io;
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use bytes::Bytes;
+use futures::TryFutureExt;
+use parking_lot::Mutex;
+use seams::{Caching, File, Open};
+
+use crate::block::{BLOCK_BYTES, Stamp};
+use crate::header::{self, HEADER_BYTES};
+use crate::local::shortage;
+use crate::{Append, Buffer, ChunkVersion, LocalDrive, Pending, SHARDS_DIRECTORY, ShardDrive, ShardError, ShardId};
+
+/// Larger reads go around the page cache: filling it costs more than reading them again.
+const CACHED_READ_BLOCKS: usize = 16;
+
+pub(crate) struct OpenShards {
+    files: quick_cache::sync::Cache<ShardId, Arc<OpenShard>>,
+    /// The shard directories whose own names are known to be durable.
+    durable_slices: [AtomicBool; 256],
+}
+
+struct OpenShard {
+    file: Box<dyn File>,
+    slots: Mutex<[Option<ChunkVersion>; 2]>,
+    has_durable_name: AtomicBool,
+}
+
+/// The outer error is the drive's, the inner one the shard's alone.
+type Outcome<T> = io::Result<Result<T, ShardError>>;
+
+impl OpenShards {
+    pub fn new(capacity: usize) -> Self {
+        Self { files: quick_cache::sync::Cache::new(capacity), durable_slices: [const { AtomicBool::new(false) }; 256] }
+    }
+
+    pub fn close_all(&self) {
+        self.files.clear();
+    }
+}
+
+impl OpenShard {
+    fn new(file: Box<dyn File>, slots: [Option<ChunkVersion>; 2]) -> Arc<Self> {
+        Arc::new(Self { file, slots: Mutex::new(slots), has_durable_name: AtomicBool::new(false) })
+    }
+
+    fn check(&self, accepts: impl FnOnce(ChunkVersion) -> bool) -> Result<(), ShardError> {
+        match self.slots.lock().iter().flatten().max() {
+            None => Err(ShardError::Corrupt { block: 0 }),
+            Some(&found) if accepts(found) => Ok(()),
+            Some(&found) => Err(ShardError::Stale { found }),
+        }
+    }
+
+    fn read(&self, buffer: &mut [u8], stamp: Stamp, first: u32, caching: Caching) -> Result<usize, ShardError> {
+        let length = self.file.read_at(buffer, offset_of(first), caching).map_err(|error| unreadable(&error, first))?;
+        if length < buffer.len() {
+            return Err(ShardError::Corrupt { block: first + (length / BLOCK_BYTES) as u32 });
+        }
+        stamp.unseal(first, buffer).map_err(|block| ShardError::Corrupt { block })
+    }
+}
+
+fn offset_of(block: u32) -> u64 {
+    HEADER_BYTES as u64 + u64::from(block) * BLOCK_BYTES as u64
+}
+
+/// One bad sector or inode condemns a shard, not its drive.
+fn unreadable(error: &io::Error, block: u32) -> ShardError {
+    match shortage(error) {
+        Some(shortage) => shortage.into(),
+        None if error.kind() == io::ErrorKind::NotFound => ShardError::Missing,
+        None => ShardError::Corrupt { block },
+    }
+}
+
+fn payload(mut buffer: Buffer, length: usize) -> Bytes {
+    buffer.truncate(length);
+    buffer.freeze()
+}
+
+impl LocalDrive {
+    fn create_shard(&self, shard: ShardId, version: ChunkVersion) -> io::Result<Arc<OpenShard>> {
+        let is_durable = &self.shards.durable_slices[usize::from(shard.slice())];
+        if !is_durable.load(Relaxed) {
+            self.directory.create_directory(&ShardId::directory(shard.slice()))?;
+            self.directory.sync(SHARDS_DIRECTORY)?;
+            is_durable.store(true, Relaxed);
+        }
+        let file = self.directory.open(&shard.path(), Open::New)?;
+        let mut header = self.buffers.take(HEADER_BYTES);
+        header.chunks_mut(BLOCK_BYTES).for_each(|slot| header::write_slot(slot, shard, version));
+        file.write_at(&header, 0, Caching::Direct)?;
+        let open = OpenShard::new(file, [Some(version); 2]);
+        self.shards.files.insert(shard, open.clone());
+        Ok(open)
+    }
+
+    fn load_shard(&self, shard: ShardId) -> Result<Arc<OpenShard>, ShardError> {
+        let file = self.directory.open(&shard.path(), Open::Existing).map_err(|error| unreadable(&error, 0))?;
+        let mut header = self.buffers.take(HEADER_BYTES);
+        if file.read_at(&mut header, 0, Caching::Direct).map_err(|error| unreadable(&error, 0))? < HEADER_BYTES {
+            return Err(ShardError::Corrupt { block: 0 });
+        }
+        Ok(OpenShard::new(file, header::read(&mut header, shard)?))
+    }
+
+    fn open_shard(&self, shard: ShardId) -> Result<Arc<OpenShard>, ShardError> {
+        self.shards.files.get_or_insert_with(&shard, || self.load_shard(shard))
+    }
+
+    fn append_now(&self, append: Append) -> Outcome<()> {
+        let Append { shard, version, first_block, blocks, caching, sync } = append;
+        if let Err(full) = self.claim_room(blocks.len() as u64) {
+            return Ok(Err(full.into()));
+        }
+        let open = if first_block == 0 { Ok(self.create_shard(shard, version)?) } else { self.open_shard(shard) };
+        let open = match open.and_then(|open| open.check(|found| found == version).map(|()| open)) {
+            Ok(open) => open,
+            Err(error) => return Ok(Err(error)),
+        };
+        open.file.write_at(&blocks, offset_of(first_block), caching)?;
+        drop(blocks);
+        if sync {
+            match open.file.sync() {
+                Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Err(ShardError::Missing)),
+                result => result?,
+            }
+            if !open.has_durable_name.load(Relaxed) {
+                self.directory.sync(&ShardId::directory(shard.slice()))?;
+                open.has_durable_name.store(true, Relaxed);
+            }
+        }
+        Ok(Ok(()))
+    }
+
+    fn read_now(&self, shard: ShardId, version: ChunkVersion, blocks: Range<u32>) -> Result<Bytes, ShardError> {
+        let open = self.open_shard(shard)?;
+        open.check(|found| found >= version)?;
+        let mut buffer = self.buffers.take(blocks.len() * BLOCK_BYTES);
+        let mut read = |caching| open.read(&mut buffer, Stamp::of(shard), blocks.start, caching);
+        // Only the disk's own copy can condemn a block.
+        let cached = (blocks.len() <= CACHED_READ_BLOCKS).then(|| read(Caching::PageCache).ok()).flatten();
+        let length = cached.map_or_else(|| read(Caching::Direct), Ok)?;
+        Ok(payload(buffer, length))
+    }
+
+    /// Serves a small read on the caller's thread if nothing has to come from the disk.
+    fn read_from_cache(&self, shard: ShardId, version: ChunkVersion, blocks: &Range<u32>) -> Option<Bytes> {
+        if blocks.len() > CACHED_READ_BLOCKS {
+            return None;
+        }
+        let open = self.shards.files.get(&shard)?;
+        open.check(|found| found >= version).ok()?;
+        let mut buffer = self.buffers.take(blocks.len() * BLOCK_BYTES);
+        open.file.read_if_cached(&mut buffer, offset_of(blocks.start)).then_some(())?;
+        let length = Stamp::of(shard).unseal(blocks.start, &mut buffer).ok()?;
+        Some(payload(buffer, length))
+    }
+
+    fn run_on_shard<T: Send + 'static>(
+        self: Arc<Self>,
+        job: impl FnOnce(&Self) -> Outcome<T> + Send + 'static,
+    ) -> Pending<Result<T, ShardError>> {
+        Box::pin(self.run(job).unwrap_or_else(|error| Err(error.into())))
+    }
+}
+
+impl ShardDrive for LocalDrive {
+    fn is_slow(&self) -> bool {
+        LocalDrive::is_slow(self)
+    }
+
+    fn append(self: Arc<Self>, append: Append) -> Pending<Result<(), ShardError>> {
+        self.run_on_shard(move |drive| drive.append_now(append))
+    }
+
+    fn read(
+        self: Arc<Self>,
+        shard: ShardId,
+        version: ChunkVersion,
+        blocks: Range<u32>,
+    ) -> Pending<Result<Bytes, ShardError>> {
+        match self.read_from_cache(shard, version, &blocks) {
+            Some(bytes) => Box::pin(std::future::ready(Ok(bytes))),
+            None => self.run_on_shard(move |drive| Ok(drive.read_now(shard, version, blocks))),
+        }
+    }
+
+    fn inspect(self: Arc<Self>, shard: ShardId, version: ChunkVersion) -> Pending<Result<u64, ShardError>> {
+        let inspect = move |drive: &Self| {
+            let open = drive.load_shard(shard)?;
+            open.check(|found| found >= version)?;
+            open.file.length().map_err(|error| unreadable(&error, 0))
+        };
+        self.run_on_shard(move |drive| Ok(inspect(drive)))
+    }
+}

@@ -1,0 +1,134 @@
+//! What a directory is to us, and making a drive of an empty one.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::{fmt, io};
+
+use seams::{Directory, Disk};
+use tokio::sync::oneshot;
+
+use crate::identity::IDENTITY_FILE;
+use crate::local::HANG_TIMEOUT;
+use crate::{CATALOG_DIRECTORY, Identity, SHARDS_DIRECTORY, StoreId};
+
+/// Written and removed to see that a drive takes writes.
+pub const PROBE_FILE: &str = "probe";
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Finding {
+    Drive(Identity),
+    Missing,
+    Empty {
+        is_mount: bool,
+    },
+    /// Our files, with no identity file.
+    Leftovers,
+    OtherFiles {
+        example: String,
+    },
+    OtherStore(StoreId),
+    InUse,
+    CopyOf(PathBuf),
+    Unusable(String),
+}
+
+/// Completes a sentence that starts with the directory's path.
+impl fmt::Display for Finding {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Drive(identity) => write!(f, "is a drive of {}", identity.set),
+            Self::Missing => write!(f, "is missing; bring it back, or put an empty directory there to replace it"),
+            Self::Empty { .. } => write!(f, "is empty"),
+            Self::Leftovers => write!(f, "has lost its {IDENTITY_FILE}; empty it to use it as a replacement"),
+            Self::OtherFiles { example } => {
+                write!(f, "holds other files (such as {example:?}); empty it or remove it from the command line")
+            }
+            Self::OtherStore(store) => {
+                write!(f, "belongs to another store ({store}); empty it or remove it from the command line")
+            }
+            Self::InUse => {
+                write!(f, "is in use by another server, or is listed twice; stop that server or fix the list")
+            }
+            Self::CopyOf(path) => write!(f, "is a copy of {}; empty one of the two", path.display()),
+            Self::Unusable(cause) => write!(f, "cannot be used: {cause}"),
+        }
+    }
+}
+
+impl From<io::Error> for Finding {
+    fn from(error: io::Error) -> Self {
+        Self::Unusable(error.to_string())
+    }
+}
+
+/// Opens and locks a directory that holds an identity file.
+pub(crate) fn open(disk: &dyn Disk, path: &Path) -> Result<(Arc<dyn Directory>, Identity), Finding> {
+    let directory = lock(disk, path)?;
+    match classify(&*directory)? {
+        Finding::Drive(identity) => Ok((directory, identity)),
+        other => Err(other),
+    }
+}
+
+fn lock(disk: &dyn Disk, path: &Path) -> Result<Arc<dyn Directory>, Finding> {
+    let directory = match disk.open(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Err(Finding::Missing),
+        result => result?,
+    };
+    if directory.try_lock()? { Ok(directory) } else { Err(Finding::InUse) }
+}
+
+fn classify(directory: &dyn Directory) -> io::Result<Finding> {
+    let mut names = directory.list(".")?;
+    if names.iter().any(|name| name == IDENTITY_FILE) {
+        return Ok(
+            Identity::decode(&directory.read_file(IDENTITY_FILE)?).map_or_else(Finding::Unusable, Finding::Drive)
+        );
+    }
+    // A draft of the identity file is all that a format leaves when it is cut short.
+    names.retain(|name| name != "lost+found" && name.strip_suffix(".new") != Some(IDENTITY_FILE));
+    let is_ours = |name: &str| [CATALOG_DIRECTORY, SHARDS_DIRECTORY].contains(&name) || name.starts_with(PROBE_FILE);
+    Ok(match names.iter().find(|name| !is_ours(name)) {
+        Some(name) => Finding::OtherFiles { example: name.clone() },
+        None if names.is_empty() => Finding::Empty { is_mount: directory.is_mount()? },
+        None => Finding::Leftovers,
+    })
+}
+
+/// Runs `job` on a thread of its own, and gives up on it if the disk hangs.
+async fn apart<T: Send + 'static>(
+    disk: &Arc<dyn Disk>,
+    job: impl FnOnce(&dyn Disk) -> Result<T, Finding> + Send + 'static,
+) -> Result<T, Finding> {
+    let (reply, answer) = oneshot::channel();
+    let own = disk.clone();
+    disk.workers(1).run(Box::new(move || drop(reply.send(job(&*own)))));
+    let answer = tokio::time::timeout(HANG_TIMEOUT, answer).await;
+    answer.ok().and_then(Result::ok).unwrap_or_else(|| Err(Finding::Unusable("it does not answer".into())))
+}
+
+/// Looks at a directory and changes nothing.
+pub async fn survey(disk: &Arc<dyn Disk>, path: &Path) -> Finding {
+    let path = path.to_owned();
+    apart(disk, move |disk| open(disk, &path).map(|(_, identity)| Finding::Drive(identity))).await.unwrap_or_else(|f| f)
+}
+
+/// Gives an empty or provisional directory its identity, and says whether it is a mount.
+/// A missing one is created only if `create` is set.
+pub async fn format(disk: &Arc<dyn Disk>, path: &Path, identity: Identity, create: bool) -> Result<bool, Finding> {
+    let path = path.to_owned();
+    apart(disk, move |disk| {
+        if create {
+            disk.create(&path)?;
+        }
+        let directory = lock(disk, &path)?;
+        match classify(&*directory)? {
+            Finding::Empty { .. } => {}
+            Finding::Drive(old) if old.provisional => directory.remove(CATALOG_DIRECTORY)?,
+            other => return Err(other),
+        }
+        directory.replace_file(IDENTITY_FILE, &identity.encode())?;
+        Ok(directory.is_mount()?)
+    })
+    .await
+}

@@ -1,0 +1,195 @@
+//! Watching this node's directories, and keeping the table of those that are online.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::RwLock;
+use seams::{Disk, Workers};
+use tokio::sync::{oneshot, watch};
+use tokio::time::{Instant, sleep, timeout};
+use tokio_util::sync::CancellationToken;
+
+use crate::local::HANG_TIMEOUT;
+use crate::{Buffers, DriveId, Finding, LocalDrive, Reach, ShardDrive, StoreId, survey};
+
+const PROBE_EVERY: Duration = Duration::from_millis(500);
+/// A drive that keeps failing while it stays in place is tried ever less often, up to this.
+const LONGEST_REST: Duration = Duration::from_secs(60);
+
+pub type Sighting = Result<Arc<LocalDrive>, Finding>;
+
+pub struct Drives {
+    disk: Arc<dyn Disk>,
+    store: StoreId,
+    buffers: Buffers,
+    open_shards_per_drive: usize,
+    table: RwLock<Table>,
+    changes: watch::Sender<()>,
+    stop: CancellationToken,
+}
+
+#[derive(Default)]
+struct Table {
+    by_path: BTreeMap<PathBuf, Sighting>,
+    by_id: BTreeMap<DriveId, Arc<LocalDrive>>,
+}
+
+impl Drives {
+    pub fn new(
+        disk: Arc<dyn Disk>,
+        store: StoreId,
+        buffers: Buffers,
+        open_shards_per_drive: usize,
+        stop: CancellationToken,
+    ) -> Arc<Self> {
+        let changes = watch::Sender::new(());
+        Arc::new(Self { disk, store, buffers, open_shards_per_drive, table: RwLock::default(), changes, stop })
+    }
+
+    pub fn store(&self) -> &StoreId {
+        &self.store
+    }
+
+    /// Starts to watch `path` unless that is being done, and returns after the first look.
+    pub async fn watch(self: &Arc<Self>, path: &Path) {
+        if self.table.read().by_path.contains_key(path) {
+            return;
+        }
+        let prober = self.disk.workers(1);
+        let first = self.look(path, &*prober).await;
+        let watch = self.clone().keep_watching(path.to_owned(), prober, first);
+        tokio::spawn(self.stop.clone().run_until_cancelled_owned(watch));
+    }
+
+    pub fn get(&self, id: DriveId) -> Option<Arc<LocalDrive>> {
+        self.table.read().by_id.get(&id).filter(|drive| drive.is_online()).cloned()
+    }
+
+    pub fn online(&self) -> Vec<Arc<LocalDrive>> {
+        self.table.read().by_id.values().filter(|drive| drive.is_online()).cloned().collect()
+    }
+
+    pub fn sightings(&self) -> BTreeMap<PathBuf, Sighting> {
+        self.table.read().by_path.clone()
+    }
+
+    /// Wakes whenever what is at some path has changed.
+    pub fn changes(&self) -> watch::Receiver<()> {
+        self.changes.subscribe()
+    }
+
+    async fn keep_watching(
+        self: Arc<Self>,
+        path: PathBuf,
+        prober: Arc<dyn Workers>,
+        mut found: Option<Arc<LocalDrive>>,
+    ) {
+        let mut rest = PROBE_EVERY;
+        loop {
+            if let Some(drive) = found {
+                let attached = Instant::now();
+                probe_until_gone(&drive, &*prober).await;
+                self.record(&path, Err(Finding::Unusable(drive.fault().unwrap_or_default())));
+                // Frees the directory for the next look, and its file system for unmounting.
+                let old = drive.clone();
+                prober.run(Box::new(move || {
+                    old.directory.unlock();
+                    old.shards.close_all();
+                }));
+                while drive.longest_call() > HANG_TIMEOUT {
+                    sleep(PROBE_EVERY).await;
+                }
+                if attached.elapsed() > LONGEST_REST {
+                    rest = PROBE_EVERY;
+                }
+                let has_stayed = timeout(rest, until_taken_out(&drive, &*prober)).await.is_err();
+                rest = if has_stayed { (rest * 2).min(LONGEST_REST) } else { PROBE_EVERY };
+            }
+            sleep(PROBE_EVERY).await;
+            found = self.look(&path, &*prober).await;
+        }
+    }
+
+    async fn look(self: &Arc<Self>, path: &Path, prober: &dyn Workers) -> Option<Arc<LocalDrive>> {
+        let (drives, own_path) = (self.clone(), path.to_owned());
+        let sighting = timeout(HANG_TIMEOUT, ask(prober, move || drives.attach(&own_path))).await;
+        let hung = || Err(Finding::Unusable("it does not answer".into()));
+        self.record(path, sighting.ok().and_then(Result::ok).unwrap_or_else(hung))
+    }
+
+    fn attach(&self, path: &Path) -> Sighting {
+        let (directory, identity) = survey::open(&*self.disk, path)?;
+        if identity.store != self.store {
+            return Err(Finding::OtherStore(identity.store));
+        }
+        if let Some(twin) = self.get(identity.drive) {
+            return Err(Finding::CopyOf(twin.path().to_owned()));
+        }
+        let buffers = self.buffers.clone();
+        Ok(Arc::new(LocalDrive::attach(&*self.disk, (directory, identity), path, buffers, self.open_shards_per_drive)?))
+    }
+
+    fn record(&self, path: &Path, mut sighting: Sighting) -> Option<Arc<LocalDrive>> {
+        let mut table = self.table.write();
+        table.by_id.retain(|_, drive| drive.is_online());
+        if let Ok(drive) = sighting.clone() {
+            let holder = table.by_id.entry(drive.id()).or_insert(drive);
+            if holder.path() != path {
+                sighting = Err(Finding::CopyOf(holder.path().to_owned()));
+            }
+        }
+        match (table.by_path.insert(path.to_owned(), sighting.clone()), &sighting) {
+            (Some(Err(before)), Err(now)) if before == *now => return None,
+            (None, Ok(_)) => {}
+            (Some(_), Ok(_)) => tracing::info!("{} is online", path.display()),
+            (_, Err(finding)) => tracing::warn!("{} is offline: it {finding}", path.display()),
+        }
+        self.changes.send_replace(());
+        sighting.ok()
+    }
+}
+
+fn ask<T: Send + 'static>(workers: &dyn Workers, job: impl FnOnce() -> T + Send + 'static) -> oneshot::Receiver<T> {
+    let (reply, answer) = oneshot::channel();
+    workers.run(Box::new(move || drop(reply.send(job()))));
+    answer
+}
+
+async fn until_taken_out(drive: &Arc<LocalDrive>, prober: &dyn Workers) {
+    loop {
+        let drive = drive.clone();
+        if ask(prober, move || drive.probe().is_ok()).await != Ok(true) {
+            return;
+        }
+        sleep(PROBE_EVERY).await;
+    }
+}
+
+async fn probe_until_gone(drive: &Arc<LocalDrive>, prober: &dyn Workers) {
+    let probes = async {
+        loop {
+            sleep(PROBE_EVERY).await;
+            // A probe that fails takes the drive offline by itself.
+            let _ = drive.run_on(prober, LocalDrive::probe).await;
+        }
+    };
+    let hangs = async {
+        while drive.longest_call() <= HANG_TIMEOUT {
+            sleep(PROBE_EVERY).await;
+        }
+        drive.fail(format!("it has not answered for {} s", HANG_TIMEOUT.as_secs()));
+    };
+    tokio::select! {
+        () = probes => {},
+        () = hangs => {},
+        () = drive.gone() => {},
+    }
+}
+
+impl Reach for Drives {
+    fn drive(&self, id: DriveId) -> Option<Arc<dyn ShardDrive>> {
+        Some(self.get(id)?)
+    }
+}

@@ -1,0 +1,9 @@
+//! Layouts, quorum arithmetic, set formation and the codec. No I/O.
+
+mod codec;
+mod layout;
+mod sets;
+
+pub use codec::{Codec, Decoder};
+pub use layout::{Code, Layout, ParityTooHigh, Protection};
+pub use sets::{MAX_SET_SIZE, PoolShape, ShapeError};
