@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use futures::future::BoxFuture;
@@ -45,7 +45,7 @@ pub struct LocalDrive {
     workers: Arc<dyn Workers>,
     running: Mutex<Running>,
     space: Mutex<Space>,
-    fault: Mutex<Option<String>>,
+    fault: OnceLock<String>,
     gone: CancellationToken,
 }
 
@@ -82,7 +82,7 @@ impl LocalDrive {
             shards: OpenShards::new(open_shards),
             workers: disk.workers(THREADS),
             running: Mutex::default(),
-            fault: Mutex::default(),
+            fault: OnceLock::new(),
             gone: CancellationToken::new(),
         })
     }
@@ -108,7 +108,7 @@ impl LocalDrive {
     }
 
     pub fn is_online(&self) -> bool {
-        !self.gone.is_cancelled()
+        self.fault.get().is_none()
     }
 
     /// As of the last probe, less what shards have taken since.
@@ -136,6 +136,14 @@ impl LocalDrive {
         self: &Arc<Self>,
         job: impl FnOnce(&Self) -> io::Result<T> + Send + 'static,
     ) -> Pending<Result<T, DriveError>> {
+        self.run_on(&*self.workers, move |drive| drive.timed(|| job(drive)))
+    }
+
+    /// As `run`, for a job that makes so many calls that its length says nothing about the drive.
+    pub fn run_unhurried<T: Send + 'static>(
+        self: &Arc<Self>,
+        job: impl FnOnce(&Self) -> io::Result<T> + Send + 'static,
+    ) -> Pending<Result<T, DriveError>> {
         self.run_on(&*self.workers, job)
     }
 
@@ -148,7 +156,7 @@ impl LocalDrive {
         let drive = self.clone();
         workers.run(Box::new(move || {
             if drive.is_online() {
-                let result = drive.timed(|| job(&drive)).map_err(|error| drive.judge(&error));
+                let result = job(&drive).map_err(|error| drive.judge(&error));
                 let _ = reply.send(result);
             }
         }));
@@ -207,12 +215,12 @@ impl LocalDrive {
 
     /// Takes the drive offline and ends every wait for it.
     pub(crate) fn fail(&self, cause: String) {
-        self.fault.lock().get_or_insert(cause);
+        let _ = self.fault.set(cause);
         self.gone.cancel();
     }
 
     pub(crate) fn fault(&self) -> Option<String> {
-        self.fault.lock().clone()
+        self.fault.get().cloned()
     }
 
     pub(crate) async fn gone(&self) {
@@ -242,7 +250,7 @@ impl LocalDrive {
 }
 
 /// Tells errors that say nothing about the drive's health from those that do.
-pub(crate) fn shortage(error: &io::Error) -> Option<DriveError> {
+pub fn shortage(error: &io::Error) -> Option<DriveError> {
     const TOO_MANY_OPEN_FILES: [Option<i32>; 2] = [Some(23), Some(24)];
     match error.kind() {
         io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => Some(DriveError::Full),

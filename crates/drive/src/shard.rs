@@ -59,7 +59,7 @@ pub struct Append {
     pub version: ChunkVersion,
     /// An append at block 0 creates the file.
     pub first_block: u32,
-    /// Whole, sealed and aligned blocks; or none, only to sync.
+    /// Whole, sealed and aligned blocks.
     pub blocks: Bytes,
     pub caching: Caching,
     /// Makes this append, all earlier ones and the file's name durable.
@@ -122,4 +122,5 @@ pub trait ShardDrive: Send + Sync {
 pub trait Reach: Send + Sync {
     /// `None` while the drive is offline.
     fn drive(&self, id: DriveId) -> Option<Arc<dyn ShardDrive>>;
+    fn is_online(&self, id: DriveId) -> bool;
 }

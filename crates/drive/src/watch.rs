@@ -172,7 +172,7 @@ async fn probe_until_gone(drive: &Arc<LocalDrive>, prober: &dyn Workers) {
         loop {
             sleep(PROBE_EVERY).await;
             // A probe that fails takes the drive offline by itself.
-            let _ = drive.run_on(prober, LocalDrive::probe).await;
+            let _ = drive.run_on(prober, |drive| drive.timed(|| drive.probe())).await;
         }
     };
     let hangs = async {
@@ -191,5 +191,9 @@ async fn probe_until_gone(drive: &Arc<LocalDrive>, prober: &dyn Workers) {
 impl Reach for Drives {
     fn drive(&self, id: DriveId) -> Option<Arc<dyn ShardDrive>> {
         Some(self.get(id)?)
+    }
+
+    fn is_online(&self, id: DriveId) -> bool {
+        self.table.read().by_id.get(&id).is_some_and(|drive| drive.is_online())
     }
 }

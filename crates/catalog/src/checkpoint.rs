@@ -1,0 +1,54 @@
+//! A checkpoint: the whole index at one entry, as a frame of `Progress` and then frames of batches.
+
+use std::io;
+use std::pin::pin;
+use std::sync::Arc;
+
+use drive::Buffers;
+use futures::stream::{self, BoxStream};
+use futures::{Stream, StreamExt, TryStreamExt};
+
+use crate::mirrors::{CheckpointFile, Mirrors};
+use crate::raft::{Progress, next_index};
+use crate::{Batch, frame};
+
+pub type Batches = BoxStream<'static, io::Result<Batch>>;
+
+fn unreadable() -> io::Error {
+    io::Error::other("no online mirror has a sound copy of the checkpoint")
+}
+
+pub async fn write(
+    mirrors: &Mirrors,
+    buffers: &Buffers,
+    progress: &Progress,
+    batches: impl Stream<Item = io::Result<Batch>>,
+) -> Option<CheckpointFile> {
+    let next_index = next_index(progress.applied);
+    let place = CheckpointFile::place(next_index);
+    let mut draft = mirrors.draft().await;
+    draft.write(frame::encode(buffers, place, progress)).await?;
+    let mut batches = pin!(batches);
+    while let Some(batch) = batches.next().await {
+        draft.write(frame::encode(buffers, place + draft.length(), &batch.ok()?)).await?;
+    }
+    draft.finish(next_index).await
+}
+
+/// The current checkpoint. Before the first one, that is the empty catalog.
+pub async fn read(mirrors: &Arc<Mirrors>) -> io::Result<(Progress, Batches)> {
+    let Some(file) = mirrors.files(|files| files.checkpoint) else {
+        return Ok((Progress::default(), stream::empty().boxed()));
+    };
+    let windows = stream::try_unfold((mirrors.clone(), 0), move |(mirrors, offset)| async move {
+        if offset == file.length {
+            return io::Result::Ok(None);
+        }
+        let frames = mirrors.read(&file.span(), offset).await.ok_or_else(unreadable)?;
+        let next = offset + frames.raw.len() as u64;
+        Ok(Some((stream::iter(frames.payloads).map(io::Result::Ok), (mirrors, next))))
+    });
+    let mut payloads = windows.try_flatten().boxed();
+    let progress = payloads.try_next().await?.and_then(|payload| frame::decode(&payload)).ok_or_else(unreadable)?;
+    Ok((progress, payloads.map(|payload| frame::decode(&payload?).ok_or_else(unreadable)).boxed()))
+}

@@ -1,0 +1,25 @@
+use drive::SetId;
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum CatalogError {
+    /// Nothing was changed.
+    #[error("the catalog has lost write quorum")]
+    ReadOnly,
+    #[error("the catalog's index is being rebuilt")]
+    NoIndex,
+    /// The change may or may not have been made.
+    #[error("the catalog has stopped: {0}")]
+    Stopped(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum OpenError {
+    #[error("no online drive holds the catalog's mirror list")]
+    NoList,
+    #[error("read quorum is lost: the catalog needs {needed} drives of {set}, and {found} are online")]
+    TooFewDrives { set: SetId, found: usize, needed: usize },
+    #[error("read quorum is lost: no online drive holds a whole copy of the catalog's newest log")]
+    NoMirror,
+    #[error("the catalog has format {0}, which is newer than this release reads; run a newer release")]
+    NewerFormat(u16),
+}

@@ -1,0 +1,115 @@
+//! The index on fjall.
+
+use std::io;
+use std::path::Path;
+use std::sync::Arc;
+
+use fjall::config::{PartitioningPolicy, PinningPolicy};
+use fjall::{Database, Keyspace, KeyspaceCreateOptions, Readable, Snapshot};
+
+use super::{Index, IndexEngine, Order, View, Visit};
+use crate::Batch;
+
+const CACHE_BYTES: u64 = 32 << 20;
+/// A memtable takes about twice its nominal size, and a few can be waiting to be flushed.
+const MEMTABLE_BYTES: u64 = 8 << 20;
+const OPEN_FILES: usize = 128;
+
+pub struct Fjall;
+
+/// One keyspace only: after a power cut, two could disagree.
+struct FjallIndex(Option<(Database, Keyspace)>);
+
+struct FjallView(Snapshot, Keyspace);
+
+fn failure(error: fjall::Error) -> io::Error {
+    match error {
+        fjall::Error::Io(error) => error,
+        other => io::Error::other(other),
+    }
+}
+
+impl IndexEngine for Fjall {
+    fn open(&self, directory: &Path) -> io::Result<Arc<dyn Index>> {
+        let database = Database::builder(directory)
+            .cache_size(CACHE_BYTES)
+            .max_cached_files(Some(OPEN_FILES))
+            .worker_threads(2)
+            .manual_journal_persist(true)
+            .open()
+            .map_err(failure)?;
+        // Below the top level, filters and block indexes are read in pieces through the cache, to bound memory.
+        let options = || {
+            KeyspaceCreateOptions::default()
+                .max_memtable_size(MEMTABLE_BYTES)
+                .manual_journal_persist(true)
+                .index_block_pinning_policy(PinningPolicy::new([true, true, false]))
+                .filter_block_pinning_policy(PinningPolicy::new([true, true, false]))
+                .index_block_partitioning_policy(PartitioningPolicy::new([false, false, true]))
+                .filter_block_partitioning_policy(PartitioningPolicy::new([false, false, true]))
+        };
+        let keyspace = database.keyspace("catalog", options).map_err(failure)?;
+        Ok(Arc::new(FjallIndex(Some((database, keyspace)))))
+    }
+}
+
+impl FjallIndex {
+    fn parts(&self) -> &(Database, Keyspace) {
+        self.0.as_ref().expect("taken only on drop")
+    }
+}
+
+impl Index for FjallIndex {
+    fn apply(&self, batch: &Batch) -> io::Result<()> {
+        let (database, keyspace) = self.parts();
+        // A batch has one sequence number, so it must name each key once: the last edit wins.
+        let mut edits: Vec<_> = batch.edits().collect();
+        edits.reverse();
+        edits.sort_by_key(|&(key, _)| key);
+        edits.dedup_by_key(|&mut (key, _)| key);
+        let mut writes = database.batch();
+        for edit in edits {
+            match edit {
+                (key, Some(value)) => writes.insert(keyspace, key, value),
+                (key, None) => writes.remove(keyspace, key),
+            }
+        }
+        writes.commit().map_err(failure)
+    }
+
+    fn view(&self) -> Box<dyn View> {
+        let (database, keyspace) = self.parts();
+        Box::new(FjallView(database.snapshot(), keyspace.clone()))
+    }
+}
+
+impl Drop for FjallIndex {
+    /// Closing waits for fjall's threads, which may be stuck on a dead drive.
+    fn drop(&mut self) {
+        let parts = self.0.take();
+        let _ = std::thread::Builder::new().spawn(move || drop(parts));
+    }
+}
+
+impl View for FjallView {
+    fn get(&self, key: &[u8], found: &mut dyn FnMut(&[u8])) -> io::Result<()> {
+        if let Some(value) = self.0.get(&self.1, key).map_err(failure)? {
+            found(&value);
+        }
+        Ok(())
+    }
+
+    fn scan(&self, start: &[u8], end: &[u8], order: Order, visit: Visit<'_>) -> io::Result<()> {
+        if start >= end {
+            return Ok(());
+        }
+        let mut items = self.0.range(&self.1, start..end);
+        while let Some(item) = if order == Order::Ascending { items.next() } else { items.next_back() } {
+            let (key, value) = item.into_inner().map_err(failure)?;
+            if visit(&key, &value)?.is_break() {
+                break;
+            }
+        }
+        Ok(())
+    }
+}

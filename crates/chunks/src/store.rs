@@ -1,0 +1,62 @@
+//! A gateway's way to write and read chunks.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use drive::{Buffers, ChunkId, Reach, ShardError, ShardId};
+use erasure::Protection;
+
+use crate::budget::Budget;
+use crate::hasher::Hasher;
+use crate::read::Decoders;
+use crate::write::{Batches, IdleChunks};
+use crate::{Chunk, WriteError};
+
+pub const TRANSFER_BUDGET_BYTES: usize = 112 << 20;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("the server is overloaded")]
+pub struct Overloaded;
+
+/// Changes when a drive goes or returns or a setting changes: chunks opened before then must be sealed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Epoch(pub u64);
+
+/// What writers and readers need of the master.
+#[async_trait]
+pub trait ChunkMaster: Send + Sync {
+    /// A new, empty chunk, leased to the caller until `release`.
+    async fn grant(&self, protection: Protection) -> Result<Chunk, WriteError>;
+    fn release(&self, chunk: ChunkId);
+    fn epoch(&self) -> Epoch;
+    /// A read had to go around this shard.
+    fn report(&self, shard: ShardId, error: ShardError);
+}
+
+pub struct ChunkStore {
+    pub(crate) master: Arc<dyn ChunkMaster>,
+    pub(crate) reach: Arc<dyn Reach>,
+    pub(crate) buffers: Buffers,
+    pub(crate) budget: Budget,
+    pub(crate) hasher: Hasher,
+    pub(crate) batches: Batches,
+    pub(crate) idle: IdleChunks,
+    pub(crate) decoders: Decoders,
+}
+
+impl ChunkStore {
+    pub fn new(master: Arc<dyn ChunkMaster>, reach: Arc<dyn Reach>, buffers: Buffers, cores: usize) -> Arc<Self> {
+        let store = Arc::new(Self {
+            master,
+            reach,
+            buffers,
+            budget: Budget::new(TRANSFER_BUDGET_BYTES),
+            hasher: Hasher::new(cores.div_ceil(2)),
+            batches: Batches::new(cores.clamp(2, 4)),
+            idle: IdleChunks::default(),
+            decoders: Decoders::new(),
+        });
+        tokio::spawn(IdleChunks::close_outdated(Arc::downgrade(&store)));
+        store
+    }
+}

@@ -1,0 +1,110 @@
+//! A larger upload has a chunk to itself while it runs. It fills one stripe while the last is hashed and written.
+
+use drive::Buffer;
+use drive::block::{self, BLOCK_BYTES, PAYLOAD_BYTES};
+use seams::Caching;
+
+use super::idle::{IdleChunks, Use};
+use super::open::{InFlight, OpenChunk};
+use super::{Sink, WriteError};
+use crate::budget::Charge;
+use crate::extent::cell_blocks_for;
+use crate::hasher::Input;
+use crate::{Place, Run};
+
+/// From here on an upload shares its chunks with no other, so deleting it frees them whole.
+const OWN_CHUNKS_BYTES: u64 = 48 << 20;
+const STRIPE_BYTES: usize = 4 << 20;
+const SMALLEST_CELL_BLOCKS: u32 = 4;
+
+#[derive(Default)]
+pub struct Streamer {
+    chunk: Option<OpenChunk>,
+    /// What has been sent since the last sync.
+    unsynced: Option<Place>,
+    in_flight: Option<InFlight>,
+    filling: Option<Stripe>,
+}
+
+struct Stripe {
+    buffer: Buffer,
+    cell_blocks: u32,
+    filled: usize,
+    length: usize,
+    charge: Charge,
+}
+
+fn affordable_cell_blocks(sink: &Sink, chunk: &OpenChunk) -> u32 {
+    let row_bytes = chunk.layout().shards() * BLOCK_BYTES;
+    ((sink.store.budget.share().min(STRIPE_BYTES) / row_bytes) as u32).max(SMALLEST_CELL_BLOCKS)
+}
+
+impl Streamer {
+    pub async fn take(&mut self, sink: &mut Sink, bytes: &[u8]) -> Result<usize, WriteError> {
+        if self.filling.as_ref().is_some_and(|stripe| stripe.filled == stripe.length) {
+            self.flush(sink).await?;
+        }
+        let stripe = match self.filling.take() {
+            Some(stripe) => stripe,
+            None => self.next_stripe(sink).await?,
+        };
+        let stripe = self.filling.insert(stripe);
+        let taken = bytes.len().min(stripe.length - stripe.filled);
+        block::copy_in(&mut stripe.buffer, stripe.filled, &bytes[..taken]);
+        stripe.filled += taken;
+        Ok(taken)
+    }
+
+    async fn next_stripe(&mut self, sink: &mut Sink) -> Result<Stripe, WriteError> {
+        let chunk = match self.chunk.take() {
+            Some(chunk) => chunk,
+            None if sink.length >= OWN_CHUNKS_BYTES => OpenChunk::grant(&sink.store, sink.protection).await?,
+            None => IdleChunks::take(&sink.store, (sink.protection, Use::Streams)).await?,
+        };
+        let chunk = self.chunk.insert(chunk);
+        let place = self.unsynced.get_or_insert_with(|| {
+            let cell_blocks = affordable_cell_blocks(sink, chunk);
+            Place { run: Run { first_block: chunk.next_block(), blocks: 0, cell_blocks }, offset: 0, length: 0 }
+        });
+        let data_shards = chunk.layout().data();
+        let cell_blocks = place.run.cell_blocks.min(cell_blocks_for(sink.unplaced, data_shards));
+        let length = sink.unplaced.min((data_shards * PAYLOAD_BYTES) as u64 * u64::from(cell_blocks));
+        sink.unplaced -= length;
+        let charge = sink.store.budget.charge(chunk.stripe_bytes(cell_blocks)).await?;
+        let buffer = sink.store.buffers.take(chunk.stripe_bytes(cell_blocks));
+        Ok(Stripe { buffer, cell_blocks, filled: 0, length: length as usize, charge })
+    }
+
+    /// Sends the stripe that is being filled, and syncs if it ends a run.
+    pub async fn flush(&mut self, sink: &mut Sink) -> Result<(), WriteError> {
+        let (Some(stripe), Some(mut chunk), Some(mut place)) =
+            (self.filling.take(), self.chunk.take(), self.unsynced.take())
+        else {
+            return Ok(());
+        };
+        let encoded = stripe.charge.attach(chunk.encode(stripe.buffer, stripe.filled));
+        sink.hash(Input::payload(encoded.clone(), stripe.filled)).await;
+        if let Some(previous) = self.in_flight.take() {
+            chunk.confirm(previous).await?;
+        }
+        place.run.blocks += stripe.cell_blocks;
+        place.length += stripe.filled as u32;
+
+        let is_crowded = affordable_cell_blocks(sink, &chunk) < place.run.cell_blocks / 2;
+        let ends_run = sink.unplaced == 0 || is_crowded || chunk.is_spent_after(stripe.cell_blocks);
+        let in_flight = chunk.send(&sink.store, &encoded, Caching::Direct, ends_run);
+        drop(encoded);
+        if !ends_run {
+            (self.chunk, self.unsynced, self.in_flight) = (Some(chunk), Some(place), Some(in_flight));
+            return Ok(());
+        }
+        chunk.confirm(in_flight).await?;
+        sink.keep(chunk.account_for(place));
+        if sink.length < OWN_CHUNKS_BYTES {
+            sink.store.idle.give_back((sink.protection, Use::Streams), chunk);
+        } else if !chunk.is_spent_after(0) {
+            self.chunk = Some(chunk);
+        }
+        Ok(())
+    }
+}
