@@ -46,6 +46,12 @@ struct Stripe {
     bytes: Range<u32>,
 }
 
+impl Extent {
+    pub fn total(extents: &[Self]) -> u64 {
+        extents.iter().map(|extent| u64::from(extent.place.length)).sum()
+    }
+}
+
 impl Place {
     /// Orders the places of one chunk, and is the same for the same first byte.
     pub fn address(self) -> u64 {

@@ -1,1 +1,9 @@
+//! A lean signing HTTP client, for the commands, the benchmark and the tests.
 
+mod connection;
+mod payload;
+mod signer;
+
+pub use connection::{Client, ClientError, Connection, element, expect_success};
+pub use payload::Payload;
+pub use signer::{Key, Signature, Signer, UNSIGNED_PAYLOAD, encode, encode_path, sha256_hex};

@@ -14,6 +14,7 @@ pub use buffer::{Buffer, Buffers};
 pub use identity::{DriveId, Identity, SetId, StoreId};
 pub use local::{DriveError, LocalDrive, Pending, shortage};
 pub use shard::{Append, ChunkId, ChunkVersion, FileId, Reach, ShardDrive, ShardError, ShardId};
+pub use shard_files::file_bytes;
 pub use survey::{Finding, format, survey};
 pub use watch::{Drives, Sighting};
 

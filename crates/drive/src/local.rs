@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::pin::Pin;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use seams::{Directory, Disk, Space, Workers};
 use tokio::sync::oneshot;
@@ -23,7 +23,7 @@ const SLOW_AFTER: Duration = Duration::from_millis(500);
 const THREADS: usize = 8;
 
 /// The answer to a call that has already started.
-pub type Pending<T> = BoxFuture<'static, T>;
+pub type Pending<T> = Pin<Box<dyn Future<Output = T> + Send + Sync>>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum DriveError {

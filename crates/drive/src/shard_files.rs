@@ -57,7 +57,8 @@ impl OpenShard {
     }
 
     fn read(&self, buffer: &mut [u8], stamp: Stamp, first: u32, caching: Caching) -> Result<usize, ShardError> {
-        let length = self.file.read_at(buffer, offset_of(first), caching).map_err(|error| unreadable(&error, first))?;
+        let length =
+            self.file.read_at(buffer, file_bytes(first), caching).map_err(|error| unreadable(&error, first))?;
         if length < buffer.len() {
             return Err(ShardError::Corrupt { block: first + (length / BLOCK_BYTES) as u32 });
         }
@@ -65,8 +66,9 @@ impl OpenShard {
     }
 }
 
-fn offset_of(block: u32) -> u64 {
-    HEADER_BYTES as u64 + u64::from(block) * BLOCK_BYTES as u64
+/// The length of a shard file with this many blocks, and so the offset of the next.
+pub fn file_bytes(blocks: u32) -> u64 {
+    HEADER_BYTES as u64 + u64::from(blocks) * BLOCK_BYTES as u64
 }
 
 /// One bad sector or inode condemns a shard, not its drive.
@@ -123,7 +125,7 @@ impl LocalDrive {
             Ok(open) => open,
             Err(error) => return Ok(Err(error)),
         };
-        open.file.write_at(&blocks, offset_of(first_block), caching)?;
+        open.file.write_at(&blocks, file_bytes(first_block), caching)?;
         drop(blocks);
         if sync {
             match open.file.sync() {
@@ -157,7 +159,7 @@ impl LocalDrive {
         let open = self.shards.files.get(&shard)?;
         open.check(|found| found >= version).ok()?;
         let mut buffer = self.buffers.take(blocks.len() * BLOCK_BYTES);
-        open.file.read_if_cached(&mut buffer, offset_of(blocks.start)).then_some(())?;
+        open.file.read_if_cached(&mut buffer, file_bytes(blocks.start)).then_some(())?;
         let length = Stamp::of(shard).unseal(blocks.start, &mut buffer).ok()?;
         Some(payload(buffer, length))
     }

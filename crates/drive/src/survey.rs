@@ -36,7 +36,9 @@ pub enum Finding {
 impl fmt::Display for Finding {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Drive(identity) => write!(f, "is a drive of {}", identity.set),
+            Self::Drive(identity) => {
+                write!(f, "is already a drive of a store ({}); empty it or leave it out", identity.store)
+            }
             Self::Missing => write!(f, "is missing; bring it back, or put an empty directory there to replace it"),
             Self::Empty { .. } => write!(f, "is empty"),
             Self::Leftovers => write!(f, "has lost its {IDENTITY_FILE}; empty it to use it as a replacement"),
@@ -52,6 +54,13 @@ impl fmt::Display for Finding {
             Self::CopyOf(path) => write!(f, "is a copy of {}; empty one of the two", path.display()),
             Self::Unusable(cause) => write!(f, "cannot be used: {cause}"),
         }
+    }
+}
+
+impl Finding {
+    /// Whether formatting the directory would lose nothing.
+    pub fn is_blank(&self) -> bool {
+        matches!(self, Self::Missing | Self::Empty { .. } | Self::Drive(Identity { provisional: true, .. }))
     }
 }
 
@@ -113,9 +122,8 @@ pub async fn survey(disk: &Arc<dyn Disk>, path: &Path) -> Finding {
     apart(disk, move |disk| open(disk, &path).map(|(_, identity)| Finding::Drive(identity))).await.unwrap_or_else(|f| f)
 }
 
-/// Gives an empty or provisional directory its identity, and says whether it is a mount.
-/// A missing one is created only if `create` is set.
-pub async fn format(disk: &Arc<dyn Disk>, path: &Path, identity: Identity, create: bool) -> Result<bool, Finding> {
+/// Gives an empty or provisional directory its identity. A missing one is created only if `create` is set.
+pub async fn format(disk: &Arc<dyn Disk>, path: &Path, identity: Identity, create: bool) -> Result<(), Finding> {
     let path = path.to_owned();
     apart(disk, move |disk| {
         if create {
@@ -127,8 +135,7 @@ pub async fn format(disk: &Arc<dyn Disk>, path: &Path, identity: Identity, creat
             Finding::Drive(old) if old.provisional => directory.remove(CATALOG_DIRECTORY)?,
             other => return Err(other),
         }
-        directory.replace_file(IDENTITY_FILE, &identity.encode())?;
-        Ok(directory.is_mount()?)
+        Ok(directory.replace_file(IDENTITY_FILE, &identity.encode())?)
     })
     .await
 }

@@ -100,6 +100,11 @@ impl Protection {
         };
         Layout::coded(set_size, parity)
     }
+
+    /// Whether data stored as `layout` survives as many lost drives as this asks for.
+    pub fn is_met_by(self, layout: Layout) -> bool {
+        self.layout(layout.shards() as u8).is_ok_and(|asked| asked.parity <= layout.parity)
+    }
 }
 
 #[cfg(test)]

@@ -1,0 +1,172 @@
+//! The report behind `shardwell status`.
+
+use std::collections::BTreeMap;
+
+use master::{DriveHealth, Health, Node, SetHealth, State, Waiting};
+use serde::{Deserialize, Serialize};
+
+use crate::Here;
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct StatusReport {
+    pub health: String,
+    pub master: String,
+    /// What an operator should know or do.
+    pub notes: Vec<String>,
+    pub objects: u64,
+    pub live_bytes: u64,
+    pub trash_bytes: u64,
+    /// After parity, on the drives that are online.
+    pub capacity_bytes: u64,
+    pub free_bytes: u64,
+    pub chunks: ChunkCounts,
+    pub catalog: CatalogReport,
+    pub sets: Vec<SetReport>,
+    pub drives: Vec<DriveReport>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct ChunkCounts {
+    pub total: u64,
+    pub degraded: u64,
+    pub lost: u64,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct CatalogReport {
+    pub mirrors: usize,
+    pub wanted_mirrors: usize,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct SetReport {
+    pub pool: u16,
+    pub set: u16,
+    pub drives: usize,
+    pub online: usize,
+    pub data: usize,
+    pub parity: usize,
+    pub read_quorum: usize,
+    pub write_quorum: usize,
+    /// How many more drives can fail with all data still readable.
+    pub can_lose: usize,
+    /// How many more can fail with writes still taken. `None` if they are not taken now.
+    pub can_lose_and_write: Option<usize>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct DriveReport {
+    pub node: String,
+    pub zone: String,
+    pub path: String,
+    /// 0 while the catalog is not open.
+    pub pool: u16,
+    pub set: u16,
+    pub state: String,
+    pub shard_bytes: u64,
+    pub total_bytes: u64,
+    pub free_bytes: u64,
+    pub has_mirror: bool,
+    pub has_index: bool,
+}
+
+impl DriveReport {
+    fn new(here: &Here, path: &std::path::Path, problem: Option<&String>, notes: &mut Vec<String>) -> Self {
+        notes.extend(problem.map(|problem| format!("{} {problem}", path.display())));
+        Self {
+            node: here.address.clone(),
+            zone: here.zone.clone(),
+            path: path.display().to_string(),
+            state: if problem.is_some() { "offline" } else { "online" }.into(),
+            ..Self::default()
+        }
+    }
+}
+
+pub fn report(node: &Node, here: &Here) -> StatusReport {
+    match node.opened() {
+        Ok(opened) => of_open_store(&opened.master.health(), here),
+        Err(Waiting { reason, drives }) => {
+            let mut notes = vec![reason];
+            let drives =
+                drives.iter().map(|(path, problem)| DriveReport::new(here, path, problem.as_ref(), &mut notes));
+            let (health, master) = ("unavailable".into(), here.address.clone());
+            StatusReport { health, master, drives: drives.collect(), notes, ..StatusReport::default() }
+        }
+    }
+}
+
+fn of_open_store(health: &Health, here: &Here) -> StatusReport {
+    let mut notes: Vec<String> = health.sets.iter().filter_map(note_on).collect();
+    let drive = |drive: &DriveHealth| DriveReport {
+        pool: drive.member.set.pool,
+        set: drive.member.set.set,
+        shard_bytes: drive.shard_bytes,
+        total_bytes: drive.space.total_bytes,
+        free_bytes: drive.space.free_bytes,
+        has_mirror: drive.has_mirror,
+        has_index: drive.has_index,
+        ..DriveReport::new(here, &drive.member.path, drive.problem.as_ref(), &mut notes)
+    };
+    let drives = health.drives.iter().map(drive).collect();
+    let mut sharers: BTreeMap<u64, u64> = BTreeMap::new();
+    let online = || health.drives.iter().filter(|drive| drive.problem.is_none());
+    online().for_each(|drive| *sharers.entry(drive.space.file_system).or_default() += 1);
+    if let Some(most) = sharers.values().max().filter(|&&most| most > 1) {
+        notes.push(format!("{most} drives share one file system, so they would fail together"));
+    }
+    let usable = |bytes: fn(&DriveHealth) -> u64| {
+        let ratio = |drive: &DriveHealth| {
+            health.sets.iter().find(|set| set.id == drive.member.set).map_or(0.0, |set| set.layout.ratio())
+        };
+        online().map(|drive| (bytes(drive) / sharers[&drive.space.file_system]) as f64 * ratio(drive)).sum::<f64>()
+            as u64
+    };
+    StatusReport {
+        health: match health.state {
+            State::Healthy => "healthy",
+            State::Degraded => "degraded",
+            State::ReadOnly => "read-only",
+            State::Unavailable => "unavailable",
+        }
+        .into(),
+        master: here.address.clone(),
+        notes,
+        objects: health.objects,
+        live_bytes: health.live_bytes,
+        trash_bytes: health.trash_bytes,
+        capacity_bytes: usable(|drive| drive.space.total_bytes),
+        free_bytes: usable(|drive| drive.room_bytes),
+        chunks: ChunkCounts { total: health.chunks, degraded: health.degraded_chunks, lost: health.lost_chunks },
+        catalog: CatalogReport { mirrors: health.mirrors, wanted_mirrors: health.wanted_mirrors },
+        sets: health.sets.iter().map(set_report).collect(),
+        drives,
+    }
+}
+
+fn note_on(set: &SetHealth) -> Option<String> {
+    let lost =
+        |which, needed| format!("{} has lost {which} quorum: it needs {needed} drives and has {}", set.id, set.online);
+    if !set.has_read_quorum() {
+        Some(lost("read", set.layout.read_quorum()))
+    } else if set.spare_for_writes().is_none() {
+        Some(lost("write", set.layout.write_quorum()))
+    } else {
+        (set.layout.parity() == 0).then(|| format!("{} has no parity: losing a drive loses data", set.id))
+    }
+}
+
+fn set_report(set: &SetHealth) -> SetReport {
+    SetReport {
+        pool: set.id.pool,
+        set: set.id.set,
+        drives: set.members,
+        online: set.online,
+        data: set.layout.data(),
+        parity: set.layout.parity(),
+        read_quorum: set.layout.read_quorum(),
+        write_quorum: set.layout.write_quorum(),
+        can_lose: set.spare_for_reads,
+        can_lose_and_write: set.spare_for_writes(),
+    }
+}

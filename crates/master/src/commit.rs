@@ -1,0 +1,161 @@
+//! The committer: the one task that writes to the catalog. It joins waiting changes into one log entry, and is alone
+//! in editing what they share: chunk records and counters.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use catalog::{Batch, CatalogError};
+use drive::ChunkId;
+use serde::{Deserialize, Serialize};
+use tokio::sync::{mpsc, oneshot};
+
+use crate::ledger::{ChunkEdit, ChunkRecord};
+use crate::namespace::Held;
+use crate::{Master, MasterError, keys, record};
+
+/// An entry takes no further change once it has this size. A single change is never split.
+const ENTRY_BYTES: usize = 768 << 10;
+const ENTRY_CHUNK_EDITS: usize = 512;
+pub const QUEUED_CHANGES: usize = 8192;
+const PATIENCE_SECONDS: usize = 30;
+
+/// Sums over the whole namespace.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Totals {
+    pub objects: i64,
+    pub live_bytes: i64,
+    pub trash_bytes: i64,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Counters {
+    pub reserved_ids: u64,
+    pub totals: Totals,
+}
+
+type Effect = Box<dyn FnOnce(&Master) + Send + Sync>;
+
+/// All of it happens, or none.
+#[derive(Default)]
+pub struct Change {
+    pub batch: Batch,
+    pub chunk_edits: Vec<(ChunkId, ChunkEdit)>,
+    pub totals: Totals,
+    /// Brings the master's memory in line, once the change is applied and before its locks are let go.
+    pub effect: Option<Effect>,
+    /// Kept here so that they last until the change is applied, even if its caller gives up.
+    pub _locks: Option<Held>,
+}
+
+pub struct Proposal {
+    change: Change,
+    reply: oneshot::Sender<Result<(), MasterError>>,
+}
+
+impl Change {
+    pub fn under(locks: Held) -> Self {
+        Self { _locks: Some(locks), ..Self::default() }
+    }
+
+    pub fn put(&mut self, key: &[u8], record: &impl Serialize) {
+        record::put(&mut self.batch, key, record);
+    }
+
+    pub fn then(&mut self, effect: impl FnOnce(&Master) + Send + Sync + 'static) {
+        self.effect = Some(Box::new(effect));
+    }
+
+    pub fn editing(chunk: ChunkId, edit: ChunkEdit) -> Self {
+        Self { chunk_edits: vec![(chunk, edit)], ..Self::default() }
+    }
+}
+
+impl Totals {
+    fn add(&mut self, other: Self) {
+        self.objects += other.objects;
+        self.live_bytes += other.live_bytes;
+        self.trash_bytes += other.trash_bytes;
+    }
+}
+
+impl Master {
+    /// Commits a change that a client asked for. A store that cannot take data takes no deletes either.
+    pub(crate) async fn commit(&self, change: Change) -> Result<(), MasterError> {
+        self.check_writable()?;
+        self.commit_own(change).await
+    }
+
+    /// Commits the master's own bookkeeping, which needs only the catalog's quorum.
+    pub(crate) async fn commit_own(&self, change: Change) -> Result<(), MasterError> {
+        if !self.catalog.is_writable() {
+            return Err(CatalogError::ReadOnly.into());
+        }
+        let (reply, mut answer) = oneshot::channel();
+        self.proposals
+            .try_send(Proposal { change, reply })
+            .map_err(|_| MasterError::Write(chunks::Overloaded.into()))?;
+        for _ in 0..PATIENCE_SECONDS {
+            match tokio::time::timeout(Duration::from_secs(1), &mut answer).await {
+                Ok(answer) => {
+                    return answer.unwrap_or_else(|_| Err(MasterError::unavailable("the server is stopping")));
+                }
+                Err(_) if self.catalog.is_writable() => {}
+                Err(_) => break,
+            }
+        }
+        Err(MasterError::unavailable("the catalog's write quorum did not answer; the change may still take effect"))
+    }
+
+    pub(crate) async fn run_committer(self: Arc<Self>, mut queue: mpsc::Receiver<Proposal>) {
+        while let Some(first) = queue.recv().await {
+            let (mut proposals, mut next) = (Vec::new(), Some(first));
+            let (mut bytes, mut edits) = (0, 0);
+            while let Some(proposal) = next {
+                bytes += proposal.change.batch.size_bytes();
+                edits += proposal.change.chunk_edits.len();
+                proposals.push(proposal);
+                next = (bytes < ENTRY_BYTES && edits < ENTRY_CHUNK_EDITS).then(|| queue.try_recv().ok()).flatten();
+            }
+            proposals.retain(|proposal| !proposal.reply.is_closed());
+            let outcome = self.commit_together(&mut proposals).await;
+            for Proposal { mut change, reply } in proposals {
+                if let Some(effect) = change.effect.take().filter(|_| outcome.is_ok()) {
+                    effect(&self);
+                }
+                drop(change);
+                let _ = reply.send(outcome.clone());
+            }
+        }
+    }
+
+    /// Answers and removes the proposals that the chunks' records do not allow.
+    async fn commit_together(&self, proposals: &mut Vec<Proposal>) -> Result<(), MasterError> {
+        let edits = proposals.iter().flat_map(|proposal| &proposal.change.chunk_edits);
+        let before: BTreeMap<ChunkId, Option<ChunkRecord>> = self.chunk_records(edits.map(|(id, _)| *id)).await?;
+        let mut after = before.clone();
+        let (mut batch, mut totals) = (Batch::default(), *self.totals.lock());
+        for proposal in std::mem::take(proposals) {
+            let change = &proposal.change;
+            if !change.chunk_edits.iter().all(|(id, edit)| edit.is_allowed(after[id].as_ref())) {
+                let _ = proposal.reply.send(Err(MasterError::Changed));
+                continue;
+            }
+            for (id, edit) in &change.chunk_edits {
+                edit.apply(after.entry(*id).or_default());
+            }
+            batch.extend(&change.batch);
+            totals.add(change.totals);
+            proposals.push(proposal);
+        }
+        if proposals.is_empty() {
+            return Ok(());
+        }
+        let tallies = self.census.read().write_changes(&before, &after, &mut batch);
+        record::put(&mut batch, keys::COUNTERS, &Counters { reserved_ids: self.ids.unused_from(), totals });
+        self.catalog.commit(batch).await?;
+        self.census.write().update(tallies);
+        *self.totals.lock() = totals;
+        Ok(())
+    }
+}

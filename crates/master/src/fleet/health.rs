@@ -1,0 +1,168 @@
+//! How safe the store is right now.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+
+use drive::{DriveId, Finding, Reach, SetId};
+use erasure::Layout;
+use seams::Space;
+
+use super::Member;
+use crate::{Master, StorageClass};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum State {
+    /// Every drive is online, every chunk has every shard, and the catalog has all its mirrors.
+    Healthy,
+    Degraded,
+    ReadOnly,
+    Unavailable,
+}
+
+pub struct Health {
+    pub state: State,
+    pub sets: Vec<SetHealth>,
+    pub drives: Vec<DriveHealth>,
+    pub chunks: u64,
+    /// Chunks that can be read, and lack a shard.
+    pub degraded_chunks: u64,
+    pub lost_chunks: u64,
+    pub objects: u64,
+    pub live_bytes: u64,
+    pub trash_bytes: u64,
+    pub mirrors: usize,
+    pub wanted_mirrors: usize,
+}
+
+pub struct SetHealth {
+    pub id: SetId,
+    /// For new data, with every drive online.
+    pub layout: Layout,
+    pub members: usize,
+    pub online: usize,
+    /// How many more drives may be lost, whichever they are, with all data still readable.
+    pub spare_for_reads: usize,
+}
+
+pub struct DriveHealth {
+    pub member: Member,
+    /// Why it is offline.
+    pub problem: Option<String>,
+    pub space: Space,
+    pub room_bytes: u64,
+    pub shard_bytes: u64,
+    pub has_mirror: bool,
+    pub has_index: bool,
+}
+
+impl State {
+    pub fn takes_writes(self) -> bool {
+        matches!(self, Self::Healthy | Self::Degraded)
+    }
+}
+
+impl SetHealth {
+    pub fn has_read_quorum(&self) -> bool {
+        self.online >= self.layout.read_quorum()
+    }
+
+    pub fn spare_for_writes(&self) -> Option<usize> {
+        self.online.checked_sub(self.layout.write_quorum())
+    }
+}
+
+impl Master {
+    pub fn health(&self) -> Health {
+        let (topology, catalog, totals) = (self.topology(), self.catalog.status(), *self.totals.lock());
+        let online: BTreeSet<DriveId> = self.drives.online().iter().map(|drive| drive.id()).collect();
+        let protection = self.settings().protection(StorageClass::Standard);
+        let set_health = |(id, size)| {
+            let layout = protection.layout(size).ok()?;
+            let (members, online) = topology
+                .members_of(id)
+                .fold((0, 0), |(members, up), member| (members + 1, up + usize::from(online.contains(&member.drive))));
+            let spare_for_reads = online.min(layout.shards()).saturating_sub(layout.read_quorum());
+            Some((id, SetHealth { id, layout, members, online, spare_for_reads }))
+        };
+        let mut sets: BTreeMap<SetId, SetHealth> = topology.sets().filter_map(set_health).collect();
+
+        let (mut chunks, mut degraded_chunks, mut lost_chunks) = (0, 0, 0);
+        let mut shard_bytes: BTreeMap<DriveId, u64> = BTreeMap::new();
+        for tally in self.census.read().tallies() {
+            let (group, layout) = (&tally.group, tally.group.layout);
+            let good = group.holders.iter().filter(|drive| online.contains(drive)).count();
+            chunks += tally.chunks;
+            lost_chunks += tally.chunks * u64::from(good < layout.read_quorum());
+            degraded_chunks += tally.chunks * u64::from((layout.read_quorum()..layout.shards()).contains(&good));
+            group.holders.iter().for_each(|&drive| *shard_bytes.entry(drive).or_default() += tally.shard_bytes);
+            if let Some(set) = sets.get_mut(&group.set) {
+                set.spare_for_reads = set.spare_for_reads.min(good.saturating_sub(layout.read_quorum()));
+            }
+        }
+        if let Some(home) = sets.get_mut(&catalog.wanted.home.set) {
+            home.spare_for_reads = home.spare_for_reads.min(catalog.mirrors.len().saturating_sub(1));
+        }
+
+        let sets: Vec<SetHealth> = sets.into_values().collect();
+        let is_whole = sets.iter().all(|set| set.online == set.members) && degraded_chunks + lost_chunks == 0;
+        let state = if !sets.iter().any(SetHealth::has_read_quorum) {
+            State::Unavailable
+        } else if !catalog.is_writable || sets.iter().all(|set| set.spare_for_writes().is_none()) {
+            State::ReadOnly
+        } else if is_whole && catalog.mirrors.len() >= catalog.wanted.copies {
+            State::Healthy
+        } else {
+            State::Degraded
+        };
+        let sightings = self.drives.sightings();
+        let drive_health = |member: &Member| {
+            let drive = self.drives.get(member.drive);
+            DriveHealth {
+                problem: drive
+                    .is_none()
+                    .then(|| problem(member, sightings.get(&member.path).and_then(|s| s.as_ref().err()))),
+                space: drive.as_ref().map(|drive| drive.space()).unwrap_or_default(),
+                room_bytes: drive.map_or(0, |drive| drive.room_bytes()),
+                shard_bytes: shard_bytes.get(&member.drive).copied().unwrap_or(0),
+                has_mirror: catalog.mirrors.contains(&member.drive),
+                has_index: catalog.index == Some(member.drive),
+                member: member.clone(),
+            }
+        };
+        Health {
+            state,
+            sets,
+            drives: topology.members.iter().map(drive_health).collect(),
+            chunks,
+            degraded_chunks,
+            lost_chunks,
+            objects: totals.objects as u64,
+            live_bytes: totals.live_bytes as u64,
+            trash_bytes: totals.trash_bytes as u64,
+            mirrors: catalog.mirrors.len(),
+            wanted_mirrors: catalog.wanted.copies,
+        }
+    }
+
+    pub fn reach(&self) -> std::sync::Arc<dyn Reach> {
+        self.drives.clone()
+    }
+
+    /// Where a drive is, or was last seen. `None` for one that has been replaced and is gone.
+    pub fn drive_path(&self, drive: DriveId) -> Option<PathBuf> {
+        let online = self.drives.get(drive).map(|drive| drive.path().to_owned());
+        online.or_else(|| self.topology().member(drive).map(|member| member.path.clone()))
+    }
+}
+
+/// Completes a sentence that starts with the drive's path.
+fn problem(member: &Member, finding: Option<&Finding>) -> String {
+    match finding {
+        Some(Finding::Empty { is_mount: false }) if member.is_mount => {
+            "is not mounted; mount the drive or a new one".into()
+        }
+        Some(Finding::Empty { .. }) => "is empty, and is about to be formatted as a replacement".into(),
+        Some(finding) => finding.to_string(),
+        None => "does not hold the drive that belongs there".into(),
+    }
+}

@@ -1,0 +1,98 @@
+//! Which drives make up which sets. A drive is known by its identity; its path is only where it was last seen.
+
+use std::path::{Path, PathBuf};
+
+use drive::{DriveId, SetId};
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Topology {
+    pub pools: Vec<Pool>,
+    pub members: Vec<Member>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Pool {
+    pub number: u16,
+    pub set_size: u8,
+    pub sets: u16,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Member {
+    pub drive: DriveId,
+    pub set: SetId,
+    pub path: PathBuf,
+    pub is_mount: bool,
+}
+
+impl Topology {
+    /// Each set with its size.
+    pub fn sets(&self) -> impl Iterator<Item = (SetId, u8)> {
+        self.pools.iter().flat_map(|pool| (1..=pool.sets).map(|set| (SetId { pool: pool.number, set }, pool.set_size)))
+    }
+
+    pub fn set_sizes(&self) -> Vec<u8> {
+        self.pools.iter().map(|pool| pool.set_size).collect()
+    }
+
+    pub fn members_of(&self, set: SetId) -> impl Iterator<Item = &Member> {
+        self.members.iter().filter(move |member| member.set == set)
+    }
+
+    pub fn member(&self, drive: DriveId) -> Option<&Member> {
+        self.members.iter().find(|member| member.drive == drive)
+    }
+
+    pub fn member_at(&self, path: &Path) -> Option<&Member> {
+        self.members.iter().find(|member| member.path == path)
+    }
+
+    /// Follows drives that have changed paths, and gives one that is no member the place of an absent one of its set:
+    /// it is a replacement, or was replaced and has come back.
+    pub fn follow(&mut self, online: &[Member]) {
+        let (known, strangers): (Vec<_>, Vec<_>) = online.iter().partition(|seen| self.member(seen.drive).is_some());
+        for seen in known.into_iter().chain(strangers) {
+            let is_vacant = |member: &Member| member.set == seen.set && online.iter().all(|o| o.drive != member.drive);
+            let own = self.members.iter().position(|member| member.drive == seen.drive);
+            let here = self.members.iter().position(|member| member.path == seen.path);
+            let vacant =
+                || here.filter(|&at| is_vacant(&self.members[at])).or_else(|| self.members.iter().position(is_vacant));
+            let Some(place) = own.or_else(vacant) else { continue };
+            let old = std::mem::replace(&mut self.members[place], seen.clone());
+            if let Some(displaced) = here.filter(|&at| at != place) {
+                (self.members[displaced].path, self.members[displaced].is_mount) = (old.path, old.is_mount);
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+pub mod tests {
+    use super::*;
+
+    pub fn member(drive: u64, path: &str) -> Member {
+        Member { drive: DriveId(drive), set: SetId { pool: 1, set: 1 }, path: path.into(), is_mount: false }
+    }
+
+    pub fn three_drives() -> Topology {
+        let members = vec![member(1, "a"), member(2, "b"), member(3, "c")];
+        Topology { pools: vec![Pool { number: 1, set_size: 3, sets: 1 }], members }
+    }
+
+    #[test]
+    fn an_absent_drive_is_expected_where_a_moved_one_was() {
+        let mut topology = three_drives();
+        topology.follow(&[member(1, "b"), member(3, "c")]);
+        assert_eq!(topology.members, [member(1, "b"), member(2, "a"), member(3, "c")]);
+    }
+
+    #[test]
+    fn a_replacement_takes_the_place_at_its_path_and_gives_it_back() {
+        let mut topology = three_drives();
+        topology.follow(&[member(1, "a"), member(9, "c")]);
+        assert_eq!(topology.members, [member(1, "a"), member(2, "b"), member(9, "c")]);
+        topology.follow(&[member(1, "a"), member(3, "c")]);
+        assert_eq!(topology, three_drives());
+    }
+}

@@ -1,0 +1,121 @@
+//! Every key of the catalog. The first byte is the table, and numbers are big-endian so that they sort.
+
+use drive::ChunkId;
+use seams::Timestamp;
+
+use crate::{BucketId, ObjectId};
+
+pub const FORMAT: &[u8] = b"F";
+pub const TOPOLOGY: &[u8] = b"T";
+pub const COUNTERS: &[u8] = b"N";
+pub const SETTINGS: &[u8] = b"s";
+pub const BUCKETS: &[u8] = b"b";
+pub const DELETED_BUCKETS: &[u8] = b"B";
+pub const UPLOADS: &[u8] = b"u";
+pub const TRASH_QUEUE: &[u8] = b"e";
+pub const LEASES: &[u8] = b"l";
+pub const GROUPS: &[u8] = b"g";
+
+/// What follows the object's key in the key of an upload: a zero byte and its id.
+pub const UPLOAD_SUFFIX_BYTES: usize = 9;
+
+/// The first key after all that start with `prefix`.
+pub fn after(prefix: &[u8]) -> Vec<u8> {
+    let kept = prefix.iter().rposition(|&byte| byte != u8::MAX).expect("no table is 255");
+    [&prefix[..kept], &[prefix[kept] + 1]].concat()
+}
+
+/// The number that a key ends with.
+pub fn last_number(key: &[u8]) -> u64 {
+    key.last_chunk().copied().map_or(0, u64::from_be_bytes)
+}
+
+fn numbered(table: &[u8], number: u64, rest: &[u8]) -> Vec<u8> {
+    [table, &number.to_be_bytes(), rest].concat()
+}
+
+pub fn setting(name: &str) -> Vec<u8> {
+    [SETTINGS, name.as_bytes()].concat()
+}
+
+pub fn bucket(name: &str) -> Vec<u8> {
+    [BUCKETS, name.as_bytes()].concat()
+}
+
+pub fn deleted_bucket(bucket: BucketId) -> Vec<u8> {
+    numbered(DELETED_BUCKETS, bucket.0, &[])
+}
+
+pub fn object(bucket: BucketId, key: &str) -> Vec<u8> {
+    numbered(b"o", bucket.0, key.as_bytes())
+}
+
+pub fn object_parts(object: ObjectId) -> Vec<u8> {
+    numbered(b"q", object.0, &[])
+}
+
+/// Filed under the offset at which the part ends, and then its number, since a part can be empty.
+pub fn object_part(object: ObjectId, end: u64, number: u32) -> Vec<u8> {
+    [object_parts(object).as_slice(), &end.to_be_bytes(), &number.to_be_bytes()].concat()
+}
+
+pub fn object_part_end(key: &[u8]) -> u64 {
+    last_number(&key[..key.len() - size_of::<u32>()])
+}
+
+pub fn uploads(bucket: BucketId) -> Vec<u8> {
+    numbered(UPLOADS, bucket.0, &[])
+}
+
+pub fn upload(bucket: BucketId, key: &str, upload: ObjectId) -> Vec<u8> {
+    [&uploads(bucket), key.as_bytes(), &[0], &upload.0.to_be_bytes()].concat()
+}
+
+pub fn upload_parts(upload: ObjectId) -> Vec<u8> {
+    numbered(b"p", upload.0, &[])
+}
+
+pub fn upload_part(upload: ObjectId, number: u32) -> Vec<u8> {
+    [upload_parts(upload).as_slice(), &number.to_be_bytes()].concat()
+}
+
+pub fn trash(bucket: BucketId) -> Vec<u8> {
+    numbered(b"t", bucket.0, &[])
+}
+
+/// `serial` orders deletions; the time only labels them.
+pub fn trashed(bucket: BucketId, key: &str, serial: u64, deleted: Timestamp) -> Vec<u8> {
+    [&trash(bucket), key.as_bytes(), &[0], &serial.to_be_bytes(), &deleted.millis().to_be_bytes()].concat()
+}
+
+pub fn trash_queue(serial: u64) -> Vec<u8> {
+    numbered(TRASH_QUEUE, serial, &[])
+}
+
+pub fn chunk(chunk: ChunkId) -> Vec<u8> {
+    numbered(b"c", chunk.0, &[])
+}
+
+pub fn lease(chunk: ChunkId) -> Vec<u8> {
+    numbered(LEASES, chunk.0, &[])
+}
+
+pub fn references(chunk: ChunkId) -> Vec<u8> {
+    numbered(b"r", chunk.0, &[])
+}
+
+pub fn reference(chunk: ChunkId, address: u64, owner: ObjectId) -> Vec<u8> {
+    [references(chunk).as_slice(), &address.to_be_bytes(), &owner.0.to_be_bytes()].concat()
+}
+
+pub fn group(group: u64) -> Vec<u8> {
+    numbered(GROUPS, group, &[])
+}
+
+pub fn group_chunks(group: u64) -> Vec<u8> {
+    numbered(b"G", group, &[])
+}
+
+pub fn group_chunk(group: u64, chunk: ChunkId) -> Vec<u8> {
+    [group_chunks(group).as_slice(), &chunk.0.to_be_bytes()].concat()
+}

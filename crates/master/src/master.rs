@@ -1,0 +1,151 @@
+//! The master's state, as loaded from the catalog.
+
+use std::collections::{BTreeMap, HashSet};
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+
+use catalog::{Catalog, View};
+use chunks::WriteError;
+use drive::{ChunkId, Drives, ShardId};
+use parking_lot::{Mutex, RwLock};
+use seams::Seams;
+use tokio::sync::{Notify, mpsc};
+use tokio_util::sync::CancellationToken;
+
+use crate::commit::{Change, Counters, Proposal, QUEUED_CHANGES, Totals};
+use crate::fleet::Topology;
+use crate::ids::Ids;
+use crate::ledger::Census;
+use crate::namespace::Locks;
+use crate::{Bucket, MasterError, SettingError, Settings, keys, record};
+
+pub struct Master {
+    pub(crate) catalog: Arc<Catalog>,
+    pub(crate) drives: Arc<Drives>,
+    pub(crate) seams: Seams,
+    pub(crate) ids: Ids,
+    pub(crate) locks: Locks,
+    pub(crate) proposals: mpsc::Sender<Proposal>,
+
+    // Copies of small tables of the catalog.
+    pub(crate) buckets: RwLock<BTreeMap<String, Arc<Bucket>>>,
+    pub(crate) settings: RwLock<Arc<Settings>>,
+    pub(crate) topology: RwLock<Arc<Topology>>,
+    pub(crate) census: RwLock<Census>,
+    pub(crate) totals: Mutex<Totals>,
+
+    /// Held while settings or topology change, since each limits the other.
+    pub(crate) configuring: tokio::sync::Mutex<()>,
+    pub(crate) epoch: AtomicU64,
+    pub(crate) write_quorum: RwLock<Result<(), WriteError>>,
+    /// Chunks to seal and damage to record, as soon as the catalog takes it.
+    pub(crate) released: Mutex<Vec<ChunkId>>,
+    pub(crate) damaged: Mutex<HashSet<(ShardId, bool)>>,
+    pub(crate) has_reports: Notify,
+    pub(crate) stop: CancellationToken,
+}
+
+pub(crate) struct Loaded {
+    pub topology: Topology,
+    pub settings: Settings,
+    counters: Counters,
+    buckets: BTreeMap<String, Arc<Bucket>>,
+    census: Census,
+    leased: Vec<ChunkId>,
+}
+
+impl Loaded {
+    pub fn read(view: &dyn View) -> io::Result<Self> {
+        let mut settings = Settings::default();
+        for (key, value) in record::all::<String>(view, keys::SETTINGS)? {
+            settings.set(&String::from_utf8_lossy(&key[1..]), &value).map_err(io::Error::other)?;
+        }
+        let buckets = record::all::<Bucket>(view, keys::BUCKETS)?.into_iter();
+        let leased = record::all::<()>(view, keys::LEASES)?.into_iter();
+        Ok(Self {
+            topology: record::get(view, keys::TOPOLOGY)?.unwrap_or_default(),
+            settings,
+            counters: record::get(view, keys::COUNTERS)?.unwrap_or_default(),
+            buckets: buckets.map(|(_, bucket)| (bucket.name.clone(), Arc::new(bucket))).collect(),
+            census: Census::read(view)?,
+            leased: leased.map(|(key, ())| ChunkId(keys::last_number(&key))).collect(),
+        })
+    }
+}
+
+impl Master {
+    pub(crate) fn new(
+        loaded: Loaded,
+        catalog: Arc<Catalog>,
+        drives: Arc<Drives>,
+        seams: Seams,
+        stop: CancellationToken,
+    ) -> Arc<Self> {
+        let (proposals, queue) = mpsc::channel(QUEUED_CHANGES);
+        let master = Arc::new(Self {
+            ids: Ids::resume(loaded.counters.reserved_ids, seams.clock.now()),
+            catalog,
+            drives,
+            seams,
+            locks: Locks::default(),
+            proposals,
+            buckets: loaded.buckets.into(),
+            settings: Arc::new(loaded.settings).into(),
+            topology: Arc::new(loaded.topology).into(),
+            census: loaded.census.into(),
+            totals: loaded.counters.totals.into(),
+            configuring: ().into(),
+            epoch: AtomicU64::new(0),
+            write_quorum: Ok(()).into(),
+            // The writers that held these leases ended with the last run of this node.
+            released: loaded.leased.into(),
+            damaged: Mutex::default(),
+            has_reports: Notify::new(),
+            stop,
+        });
+        master.spawn(master.clone().run_committer(queue));
+        master
+    }
+
+    pub(crate) fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
+        tokio::spawn(self.stop.clone().run_until_cancelled_owned(task));
+    }
+
+    pub fn settings(&self) -> Arc<Settings> {
+        self.settings.read().clone()
+    }
+
+    pub(crate) fn topology(&self) -> Arc<Topology> {
+        self.topology.read().clone()
+    }
+
+    pub fn check_writable(&self) -> Result<(), WriteError> {
+        self.write_quorum.read().clone()
+    }
+
+    pub fn setting(&self, name: &str) -> Result<String, SettingError> {
+        self.settings().get(name, &self.topology().set_sizes())
+    }
+
+    pub async fn configure(&self, name: &str, value: &str) -> Result<(), MasterError> {
+        let _configuring = self.configuring.lock().await;
+        let mut settings = Settings::clone(&self.settings());
+        settings.set(name, value).map_err(|error| MasterError::Refused(error.to_string()))?;
+        settings.check(&self.topology().set_sizes()).map_err(|error| MasterError::Refused(error.to_string()))?;
+        if settings == *self.settings() {
+            return Ok(());
+        }
+        // The catalog must survive what new data will, before there is any.
+        self.catalog.mirror(self.wanted_mirroring(&settings)).await;
+        let mut change = Change::default();
+        change.put(&keys::setting(name), &value);
+        change.then(|master| {
+            *master.settings.write() = Arc::new(settings);
+            master.begin_epoch();
+        });
+        self.commit_own(change).await?;
+        tracing::info!("{name} is now {}", value.trim());
+        Ok(())
+    }
+}

@@ -1,0 +1,164 @@
+//! From a name and a range to the places that hold its bytes.
+
+use std::io;
+use std::ops::{ControlFlow, Range};
+use std::sync::Arc;
+
+use catalog::{Order, View};
+use chunks::{Chunk, Extent, Piece};
+
+use super::{Checksum, Object, Part};
+use crate::{Master, MasterError, keys, record};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Selection {
+    Whole,
+    Range(ByteRange),
+    /// Counted from 1, in the order in which the parts were joined.
+    Part(u32),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ByteRange {
+    From { first: u64, last: Option<u64> },
+    Last(u64),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Unsatisfiable {
+    Range,
+    Part,
+}
+
+pub struct Reading {
+    pub object: Object,
+    /// A request's conditions are checked before its range, so a bad one does not fail the reading.
+    pub selected: Result<Selected, Unsatisfiable>,
+}
+
+#[derive(Default)]
+pub struct Selected {
+    pub bytes: Range<u64>,
+    /// The selected part's own.
+    pub checksum: Option<Checksum>,
+    /// With the number of the part that each belongs to.
+    pub extents: Vec<(u32, Extent)>,
+    pub pieces: Vec<Piece>,
+}
+
+impl ByteRange {
+    fn within(self, size: u64) -> Option<Range<u64>> {
+        let range = match self {
+            Self::From { first, last } => first..last.map_or(size, |last| size.min(last.saturating_add(1))),
+            Self::Last(length) => size.saturating_sub(length)..size,
+        };
+        (!range.is_empty()).then_some(range)
+    }
+}
+
+impl Selected {
+    /// Keeps what lies in the selected range, of extents that start at the object's byte `start`.
+    fn gather(&mut self, part: u32, mut start: u64, extents: &[Extent]) {
+        for extent in extents {
+            let end = start + u64::from(extent.place.length);
+            let (from, to) = (self.bytes.start.max(start), self.bytes.end.min(end));
+            if from < to {
+                let place = extent.place.slice((from - start) as u32..(to - start) as u32);
+                self.extents.push((part, Extent { place, ..*extent }));
+            }
+            start = end;
+        }
+    }
+
+    fn locate(&mut self, view: &dyn View) -> io::Result<()> {
+        for (_, extent) in &self.extents {
+            let chunk = match self.pieces.last().filter(|last| last.chunk.id == extent.chunk) {
+                Some(last) => last.chunk.clone(),
+                None => {
+                    let chunk = record::get::<Chunk>(view, &keys::chunk(extent.chunk))?;
+                    Arc::new(chunk.ok_or_else(|| io::Error::other(format!("chunk {} has no record", extent.chunk)))?)
+                }
+            };
+            self.pieces.push(Piece { chunk, place: extent.place });
+        }
+        Ok(())
+    }
+}
+
+/// Visits the parts that end after the byte `offset`, each with the offset at which it starts.
+fn visit_parts(
+    view: &dyn View,
+    object: &Object,
+    offset: Option<u64>,
+    mut visit: impl FnMut(u64, Part) -> ControlFlow<()>,
+) -> io::Result<()> {
+    let start = keys::object_part(object.id, offset.map_or(0, |offset| offset + 1), 0);
+    view.scan(&start, &keys::after(&keys::object_parts(object.id)), Order::Ascending, &mut |key, value| {
+        let part: Part = record::decode(value)?;
+        Ok(visit(keys::object_part_end(key) - part.size, part))
+    })
+}
+
+fn select(view: &dyn View, object: &Object, selection: Selection) -> io::Result<Result<Selected, Unsatisfiable>> {
+    let range = |bytes| Selected { bytes, ..Selected::default() };
+    Ok(match selection {
+        Selection::Whole => Ok(range(0..object.summary.size)),
+        Selection::Range(asked) => asked.within(object.summary.size).map(range).ok_or(Unsatisfiable::Range),
+        Selection::Part(1) if !object.has_parts() => {
+            Ok(Selected { checksum: object.checksum.clone(), ..range(0..object.summary.size) })
+        }
+        Selection::Part(number) => {
+            let mut found = Err(Unsatisfiable::Part);
+            visit_parts(view, object, None, |start, part| {
+                if part.number != number {
+                    return ControlFlow::Continue(());
+                }
+                found = Ok(Selected { checksum: part.checksum, ..range(start..start + part.size) });
+                ControlFlow::Break(())
+            })?;
+            found
+        }
+    })
+}
+
+fn resolve(view: &dyn View, object: Object, selection: Selection, wants_bytes: bool) -> io::Result<Reading> {
+    let mut selected = select(view, &object, selection)?;
+    if let Some(selected) = selected.as_mut().ok().filter(|_| wants_bytes) {
+        selected.gather(1, 0, &object.extents);
+        if object.has_parts() {
+            visit_parts(view, &object, Some(selected.bytes.start), |start, part| {
+                selected.gather(part.number, start, &part.extents);
+                if start + part.size < selected.bytes.end { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+            })?;
+        }
+        selected.locate(view)?;
+    }
+    Ok(Reading { object, selected })
+}
+
+pub async fn read(
+    master: &Master,
+    key: Vec<u8>,
+    selection: Selection,
+    wants_bytes: bool,
+) -> Result<Reading, MasterError> {
+    // Parts can be many, so an object that turns out to need them is read again, as a scan.
+    let brief = move |view: &dyn View| match record::get::<Object>(view, &key)? {
+        Some(object) if object.has_parts() && (wants_bytes || matches!(selection, Selection::Part(_))) => {
+            Ok(ControlFlow::Continue(key.clone()))
+        }
+        object => {
+            object.map(|object| resolve(view, object, selection, wants_bytes)).transpose().map(ControlFlow::Break)
+        }
+    };
+    let reading = match master.catalog.look_up(brief).await? {
+        ControlFlow::Break(reading) => reading,
+        ControlFlow::Continue(key) => {
+            let whole = move |view: &dyn View| {
+                record::get(view, &key)?.map(|object| resolve(view, object, selection, wants_bytes)).transpose()
+            };
+            master.catalog.scan(whole).await?
+        }
+    };
+    reading.ok_or(MasterError::NoSuchKey)
+}

@@ -1,0 +1,202 @@
+//! Multipart uploads. Completing one only rearranges records: each part keeps its id and its extents.
+
+use std::collections::BTreeMap;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use catalog::View;
+use chunks::{Extent, Stored};
+
+use super::content::Content;
+use super::listing::{self, ListQuery, Page};
+use super::locks::{Mode, path};
+use super::{
+    Attribute, Checksum, ChecksumKind, Conditions, CopySource, Etag, Name, Object, Part, StorageClass, Summary, Upload,
+};
+use crate::commit::Change;
+use crate::{Master, MasterError, ObjectId, keys, record};
+
+#[derive(Clone)]
+pub struct UploadName {
+    pub name: Name,
+    pub id: ObjectId,
+}
+
+pub enum PartContent {
+    Stored(Stored),
+    /// Extents of another object, with the MD5 of their bytes.
+    Shared {
+        source: CopySource,
+        extents: Vec<Extent>,
+        md5: [u8; 16],
+    },
+}
+
+pub struct Completion {
+    /// In order. If one has been replaced since it was read, completing fails with `Changed`.
+    pub parts: Vec<ObjectId>,
+    pub checksum: Option<Checksum>,
+}
+
+#[async_trait]
+pub trait Uploads: Send + Sync {
+    async fn begin_upload(
+        &self,
+        name: &Name,
+        class: StorageClass,
+        checksum: Option<ChecksumKind>,
+        attributes: Vec<Attribute>,
+    ) -> Result<ObjectId, MasterError>;
+    /// The upload, and up to `limit` of its parts with numbers above `after`.
+    async fn upload(&self, upload: &UploadName, after: u32, limit: usize) -> Result<(Upload, Vec<Part>), MasterError>;
+    /// With `after_id`, later uploads of the key `query.after` are listed too.
+    async fn list_uploads(
+        &self,
+        bucket: &str,
+        query: ListQuery,
+        after_id: Option<ObjectId>,
+    ) -> Result<Page<Upload>, MasterError>;
+    async fn put_part(
+        &self,
+        upload: &UploadName,
+        number: u32,
+        content: PartContent,
+        checksum: Option<Checksum>,
+    ) -> Result<Part, MasterError>;
+    async fn complete_upload(
+        &self,
+        upload: &UploadName,
+        how: Completion,
+        when: &Conditions,
+    ) -> Result<Summary, MasterError>;
+    async fn abort_upload(&self, upload: &UploadName) -> Result<(), MasterError>;
+}
+
+impl UploadName {
+    /// No key holds the byte 255, so these names are apart from all others.
+    fn lock(&self, part: &str) -> (Bytes, Mode) {
+        (path(&self.name.bucket, [&[u8::MAX], format!("{}/{part}", self.id.0).as_bytes()].concat()), Mode::Write)
+    }
+}
+
+impl Master {
+    fn upload_key(&self, upload: &UploadName) -> Result<Vec<u8>, MasterError> {
+        Ok(keys::upload(self.bucket_id(&upload.name.bucket)?, &upload.name.key, upload.id))
+    }
+
+    /// Removes the upload's records, and returns them. The parts still hold their extents.
+    async fn end_upload(&self, change: &mut Change, upload: &UploadName) -> Result<(Upload, Vec<Part>), MasterError> {
+        let (record, parts) = self.upload(upload, 0, usize::MAX).await?;
+        change.batch.delete(&self.upload_key(upload)?);
+        parts.iter().for_each(|part| change.batch.delete(&keys::upload_part(upload.id, part.number)));
+        Ok((record, parts))
+    }
+}
+
+#[async_trait]
+impl Uploads for Master {
+    async fn begin_upload(
+        &self,
+        name: &Name,
+        class: StorageClass,
+        checksum: Option<ChecksumKind>,
+        attributes: Vec<Attribute>,
+    ) -> Result<ObjectId, MasterError> {
+        let upload = UploadName { name: name.clone(), id: ObjectId(self.ids.next()) };
+        let mut change = Change::under(self.locks.take([upload.lock("")]).await?);
+        let record = Upload { id: upload.id, initiated: self.seams.clock.now(), class, checksum, attributes };
+        change.put(&self.upload_key(&upload)?, &record);
+        self.commit(change).await?;
+        Ok(upload.id)
+    }
+
+    async fn upload(&self, upload: &UploadName, after: u32, limit: usize) -> Result<(Upload, Vec<Part>), MasterError> {
+        let (key, id) = (self.upload_key(upload)?, upload.id);
+        let read = move |view: &dyn View| {
+            let start = keys::upload_part(id, after.saturating_add(1));
+            let parts =
+                if limit == 0 { Vec::new() } else { record::page(view, &keys::upload_parts(id), &start, limit)? };
+            Ok(record::get(view, &key)?.map(|upload| (upload, parts.into_iter().map(|(_, part)| part).collect())))
+        };
+        let found = if limit <= 1 { self.catalog.look_up(read).await } else { self.catalog.scan(read).await };
+        found?.ok_or(MasterError::NoSuchUpload)
+    }
+
+    async fn list_uploads(
+        &self,
+        bucket: &str,
+        query: ListQuery,
+        after_id: Option<ObjectId>,
+    ) -> Result<Page<Upload>, MasterError> {
+        let bucket = self.bucket_id(bucket)?;
+        let list = move |view: &dyn View| {
+            let last =
+                query.after.as_ref().map(|key| keys::upload(bucket, key, after_id.unwrap_or(ObjectId(u64::MAX))));
+            let start = last.map(|last| [last, vec![0]].concat()).unwrap_or_default();
+            listing::walk(view, &keys::uploads(bucket), keys::UPLOAD_SUFFIX_BYTES, start, &query)
+        };
+        Ok(self.catalog.scan(list).await?)
+    }
+
+    async fn put_part(
+        &self,
+        upload: &UploadName,
+        number: u32,
+        content: PartContent,
+        checksum: Option<Checksum>,
+    ) -> Result<Part, MasterError> {
+        let mut leaves = vec![upload.lock(&number.to_string())];
+        if let PartContent::Shared { source, .. } = &content {
+            leaves.push(source.name.lock(Mode::Read));
+        }
+        let mut change = Change::under(self.locks.take(leaves).await?);
+        let (_, replaced) = self.upload(upload, number - 1, 1).await?;
+        let (extents, md5) = match content {
+            PartContent::Stored(stored) => {
+                change.account_for(stored.receipts);
+                (stored.extents, stored.md5)
+            }
+            PartContent::Shared { source, extents, md5 } => {
+                self.copy_source(&source).await?;
+                (extents, md5)
+            }
+        };
+        let (id, size, modified) = (ObjectId(self.ids.next()), Extent::total(&extents), self.seams.clock.now());
+        let part = Part { id, number, size, md5, modified, checksum, extents };
+        replaced.iter().filter(|old| old.number == number).for_each(|old| change.drop_part(old));
+        change.hold(part.id, &part.extents);
+        change.put(&keys::upload_part(upload.id, number), &part);
+        self.commit(change).await?;
+        Ok(part)
+    }
+
+    async fn complete_upload(
+        &self,
+        upload: &UploadName,
+        how: Completion,
+        when: &Conditions,
+    ) -> Result<Summary, MasterError> {
+        let mut change = Change::under(self.locks.take([upload.lock(""), upload.name.lock(Mode::Write)]).await?);
+        let (record, parts) = self.end_upload(&mut change, upload).await?;
+        let mut unused: BTreeMap<ObjectId, Part> = parts.into_iter().map(|part| (part.id, part)).collect();
+        let chosen = how.parts.iter().zip(1..).map(|(id, number)| Some(Part { number, ..unused.remove(id)? }));
+        let parts: Vec<Part> = chosen.collect::<Option<_>>().ok_or(MasterError::Changed)?;
+        unused.values().for_each(|part| change.drop_part(part));
+        let summary = Summary {
+            size: parts.iter().map(|part| part.size).sum(),
+            etag: Etag::of_parts(parts.iter().map(|part| &part.md5)),
+            modified: self.seams.clock.now(),
+            class: record.class,
+        };
+        let object =
+            Object { summary, id: upload.id, checksum: how.checksum, attributes: record.attributes, extents: vec![] };
+        self.replace(change, &upload.name, Content { object, parts }, when).await
+    }
+
+    async fn abort_upload(&self, upload: &UploadName) -> Result<(), MasterError> {
+        let mut change = Change::under(self.locks.take([upload.lock("")]).await?);
+        let (_, parts) = self.end_upload(&mut change, upload).await?;
+        parts.iter().for_each(|part| change.drop_part(part));
+        self.commit(change).await
+    }
+}

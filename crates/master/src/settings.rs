@@ -1,0 +1,106 @@
+//! Live settings. The catalog holds each as the text that `config set` takes.
+
+use erasure::{Layout, Protection};
+
+use crate::StorageClass;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Settings {
+    /// `None` leaves it to the size of each set.
+    pub parity: Option<u8>,
+    pub reduced_parity: u8,
+    pub upgrades_parity: bool,
+}
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum SettingError {
+    #[error("there is no setting {0:?}; the settings are {names}", names = Settings::NAMES.join(", "))]
+    Unknown(String),
+    #[error("{name} cannot be {value:?}; give {expected}")]
+    Invalid { name: String, value: String, expected: &'static str },
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self { parity: None, reduced_parity: 1, upgrades_parity: true }
+    }
+}
+
+impl Settings {
+    pub const PARITY: &str = "parity";
+    pub const REDUCED_PARITY: &str = "parity-reduced";
+    pub const PARITY_FAILURE: &str = "parity-failure";
+    pub const NAMES: &[&str] = &[Self::PARITY, Self::REDUCED_PARITY, Self::PARITY_FAILURE];
+
+    pub fn set(&mut self, name: &str, value: &str) -> Result<(), SettingError> {
+        let invalid = |expected| SettingError::Invalid { name: name.into(), value: value.into(), expected };
+        let word = value.trim().to_ascii_lowercase();
+        let parity = || word.trim_start_matches("ec:").parse().map_err(|_| invalid("a number, such as 4 or EC:4"));
+        match (name, word.as_str()) {
+            (Self::PARITY, "default") => self.parity = None,
+            (Self::PARITY, _) => self.parity = Some(parity()?),
+            (Self::REDUCED_PARITY, _) => self.reduced_parity = parity()?,
+            (Self::PARITY_FAILURE, "upgrade") => self.upgrades_parity = true,
+            (Self::PARITY_FAILURE, "ignore") => self.upgrades_parity = false,
+            (Self::PARITY_FAILURE, _) => return Err(invalid("upgrade or ignore")),
+            _ => return Err(SettingError::Unknown(name.into())),
+        }
+        Ok(())
+    }
+
+    /// A default parity shows as a number when all `set_sizes` agree on it.
+    pub fn get(&self, name: &str, set_sizes: &[u8]) -> Result<String, SettingError> {
+        let parities: Vec<u8> =
+            set_sizes.iter().map(|&size| self.parity.unwrap_or(Layout::default_parity(size))).collect();
+        Ok(match name {
+            Self::PARITY => match parities.split_first() {
+                Some((first, rest)) if rest.iter().all(|parity| parity == first) => first.to_string(),
+                _ => "default".into(),
+            },
+            Self::REDUCED_PARITY => self.reduced_parity.to_string(),
+            Self::PARITY_FAILURE => if self.upgrades_parity { "upgrade" } else { "ignore" }.into(),
+            _ => return Err(SettingError::Unknown(name.into())),
+        })
+    }
+
+    pub fn protection(&self, class: StorageClass) -> Protection {
+        match class {
+            StorageClass::Standard => self.parity.map_or(Protection::Default, Protection::Parity),
+            StorageClass::Reduced => Protection::ParityUpTo(self.reduced_parity.min(self.parity.unwrap_or(u8::MAX))),
+        }
+    }
+
+    /// Whether every one of these sets can carry the settings.
+    pub fn check(&self, set_sizes: &[u8]) -> Result<(), erasure::ParityTooHigh> {
+        for &size in set_sizes {
+            self.protection(StorageClass::Standard).layout(size)?;
+            if self.reduced_parity != Self::default().reduced_parity {
+                Layout::coded(size, self.reduced_parity)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_setting_takes_back_what_it_shows() {
+        let mut settings = Settings::default();
+        for name in Settings::NAMES {
+            settings.set(name, &settings.get(name, &[16, 4]).unwrap()).unwrap();
+        }
+        assert_eq!(settings, Settings::default());
+    }
+
+    #[test]
+    fn parity_is_taken_as_people_type_it() {
+        for typed in ["6", "EC:6", "ec:6", " 6\r\n"] {
+            let mut settings = Settings::default();
+            settings.set("parity", typed).unwrap();
+            assert_eq!(settings.parity, Some(6), "{typed:?}");
+        }
+    }
+}

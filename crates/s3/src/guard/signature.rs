@@ -1,0 +1,121 @@
+//! Checks on what a signature covers. s3s checks the signature itself.
+
+use std::time::SystemTime;
+
+use http::header::{AUTHORIZATION, CONTENT_LENGTH, CONTENT_TYPE};
+use http::request::Parts;
+use http::{HeaderName, HeaderValue, Method};
+use s3s::dto::{Timestamp, TimestampFormat};
+use s3s::{S3ErrorCode as Code, S3Result};
+
+use super::chunked::Framing;
+use crate::error::{error, not_implemented};
+use crate::{checksum, conditions, limits};
+
+const CONTENT_SHA256: &str = "x-amz-content-sha256";
+
+fn text(request: &Parts, name: impl http::header::AsHeaderName) -> Option<&str> {
+    request.headers.get(name)?.to_str().ok()
+}
+
+/// Returns how the body is framed.
+pub fn check_signature(request: &mut Parts, region: Option<&str>, now: seams::Timestamp) -> S3Result<Framing> {
+    let is_form = |kind: &str| kind.to_ascii_lowercase().starts_with("multipart/form-data");
+    if request.method == Method::POST && text(request, CONTENT_TYPE).is_some_and(is_form) {
+        return Err(not_implemented("uploading with a POST form"));
+    }
+    let query = request.uri.query().unwrap_or_default().as_bytes();
+    let query: Vec<(String, String)> = form_urlencoded::parse(query).into_owned().collect();
+    let parameter = |name: &str| query.iter().find(|(key, _)| key == name).map(|(_, value)| value.as_str());
+    let is_presigned = parameter("X-Amz-Signature").is_some();
+    let ways = [is_presigned, parameter("Signature").is_some(), request.headers.contains_key(AUTHORIZATION)];
+    if ways.iter().filter(|&&is_used| is_used).count() > 1 {
+        return Err(error(Code::InvalidArgument, "a request is signed in its header or in its query, not both"));
+    }
+
+    let authorization = text(request, AUTHORIZATION).unwrap_or_default();
+    if let Some(fields) = authorization.strip_prefix("AWS4-HMAC-SHA256") {
+        let field = |name| fields.split([',', ' ']).find_map(|field: &str| field.strip_prefix(name));
+        check_coverage(request, field("SignedHeaders="), field("Credential="), region)?;
+        return Ok(match text(request, CONTENT_SHA256).and_then(|hash| hash.strip_prefix("STREAMING-")) {
+            Some(kind) if kind.starts_with("UNSIGNED") => Framing::UnsignedChunks,
+            Some(_) => Framing::SignedChunks,
+            None => plain(request)?,
+        });
+    }
+    if authorization.starts_with("AWS ") {
+        check_v2_date(request, now)?;
+    }
+    if is_presigned {
+        check_coverage(request, parameter("X-Amz-SignedHeaders"), parameter("X-Amz-Credential"), region)?;
+        let life = parameter("X-Amz-Expires").and_then(|seconds| seconds.parse::<u64>().ok());
+        if life.is_none_or(|seconds| seconds > limits::PRESIGNED_LIFE.as_secs()) {
+            return Err(error(
+                Code::AuthorizationQueryParametersError,
+                "X-Amz-Expires is at most 604800 seconds (7 days)",
+            ));
+        }
+        hoist_headers(request, &query)?;
+    }
+    plain(request)
+}
+
+/// s3s decodes aws-chunked only under a streaming signature in the header. Otherwise the framing would be stored.
+fn plain(request: &Parts) -> S3Result<Framing> {
+    let is_streaming = text(request, CONTENT_SHA256).is_some_and(|hash| hash.starts_with("STREAMING-"));
+    let is_reframed = text(request, "x-amz-decoded-content-length")
+        .is_some_and(|length| Some(length) != text(request, CONTENT_LENGTH));
+    if is_streaming || is_reframed {
+        return Err(not_implemented("aws-chunked without a STREAMING signature in the Authorization header"));
+    }
+    Ok(Framing::Plain)
+}
+
+/// An `x-amz-*` header outside the signature could turn a presigned PUT into a copy.
+fn check_coverage(request: &Parts, signed: Option<&str>, credential: Option<&str>, region: Option<&str>) -> S3Result {
+    let is_signed = |name: &str| signed.is_some_and(|signed| signed.split(';').any(|signed| signed == name));
+    let needs_signing = |name: &&str| (name.starts_with("x-amz-") && *name != CONTENT_SHA256) || *name == "host";
+    if let Some(name) =
+        request.headers.keys().map(HeaderName::as_str).filter(needs_signing).find(|name| !is_signed(name))
+    {
+        return Err(error(Code::AccessDenied, format!("the header {name} is not signed")));
+    }
+    match (region, credential.and_then(|scope| scope.rsplit('/').nth(2))) {
+        (Some(ours), Some(theirs)) if ours != theirs => Err(error(
+            Code::AuthorizationHeaderMalformed,
+            format!("the region '{theirs}' is wrong; expecting '{ours}'"),
+        )),
+        _ => Ok(()),
+    }
+}
+
+/// s3s would honour a Signature Version 2 header for ever.
+fn check_v2_date(request: &Parts, now: seams::Timestamp) -> S3Result {
+    let date = text(request, "x-amz-date").or_else(|| text(request, "date")).unwrap_or_default();
+    let date = Timestamp::parse(TimestampFormat::HttpDate, &date.replace("+0000", "GMT"));
+    let date = date.map_err(|_| error(Code::AccessDenied, "the request has no valid Date or x-amz-date"))?;
+    if conditions::seconds(&date).abs_diff(conditions::seconds(&SystemTime::from(now).into()))
+        > limits::CLOCK_SKEW.as_secs()
+    {
+        return Err(error(Code::RequestTimeTooSkewed, "the request's time is over 15 minutes from the server's"));
+    }
+    Ok(())
+}
+
+/// Presigners move `x-amz-*` headers into the query, where the signature covers them and s3s would overlook them.
+fn hoist_headers(request: &mut Parts, query: &[(String, String)]) -> S3Result {
+    const OF_THE_SIGNATURE: [&str; 7] =
+        ["algorithm", "content-sha256", "credential", "date", "expires", "signature", "signedheaders"];
+    for (name, value) in query {
+        let name = name.to_ascii_lowercase();
+        // The JavaScript SDK signs the CRC of an empty body into links that are for any body.
+        let is_placeholder = checksum::of_header(&name).is_some() && value.bytes().all(|byte| b"A=".contains(&byte));
+        if name.strip_prefix("x-amz-").is_some_and(|rest| !OF_THE_SIGNATURE.contains(&rest)) && !is_placeholder {
+            let invalid =
+                || error(Code::InvalidArgument, format!("the query parameter {name:?} is not a valid header"));
+            let header = HeaderName::try_from(&name).map_err(|_| invalid())?;
+            request.headers.entry(header).or_insert(HeaderValue::from_bytes(value.as_bytes()).map_err(|_| invalid())?);
+        }
+    }
+    Ok(())
+}

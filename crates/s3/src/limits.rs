@@ -1,0 +1,26 @@
+//! What one request may bring.
+
+use std::time::Duration;
+
+pub const KEY_BYTES: usize = 1024;
+/// The request line and all headers.
+pub const HEAD_BYTES: usize = 32 << 10;
+pub const HEADERS: usize = 256;
+/// The names and values of all `x-amz-meta-*` headers.
+pub const USER_METADATA_BYTES: usize = 2 << 10;
+/// All stored headers, user metadata included.
+pub const METADATA_BYTES: usize = 8 << 10;
+pub const XML_BYTES: u64 = 8 << 20;
+/// One signed aws-chunked chunk, which must be held until its signature has been checked.
+pub const SIGNED_CHUNK_BYTES: u64 = 16 << 20;
+/// One PutObject, or one part.
+pub const UPLOAD_BYTES: u64 = 5 << 30;
+pub const SMALLEST_PART_BYTES: u64 = 5 << 20;
+pub const OBJECT_BYTES: u64 = 5 << 40;
+pub const PARTS: u32 = 10_000;
+/// In one page of a listing, or one DeleteObjects.
+pub const KEYS: usize = 1000;
+pub const PRESIGNED_LIFE: Duration = Duration::from_secs(7 * 24 * 3600);
+pub const CLOCK_SKEW: Duration = Duration::from_secs(15 * 60);
+/// How long a connection may send or take nothing.
+pub const IDLE: Duration = Duration::from_secs(60);

@@ -1,0 +1,118 @@
+//! CompleteMultipartUpload.
+
+use std::mem::take;
+
+use master::{Checksum, ChecksumKind, Completion, Etag, MasterError, Part, Selection, Upload, UploadName};
+use s3s::dto::{ChecksumType, CompleteMultipartUploadInput, CompleteMultipartUploadOutput, CompletedPart};
+use s3s::{S3ErrorCode as Code, S3Request, S3Response, S3Result};
+
+use super::multipart::upload_name;
+use super::{Gateway, Reply};
+use crate::checksum::{self, ChecksumFields};
+use crate::error::{IntoS3, OrS3, error};
+use crate::{conditions, limits, metadata};
+
+fn md5_of(listed: &CompletedPart) -> Option<[u8; 16]> {
+    hex_simd::decode_to_vec(listed.e_tag.as_ref()?.value()).ok()?.try_into().ok()
+}
+
+/// The uploaded parts that the request lists.
+fn choose<'a>(listed: &mut [CompletedPart], uploaded: &'a [Part]) -> S3Result<Vec<&'a Part>> {
+    if !listed.is_sorted_by(|a, b| a.part_number < b.part_number) {
+        return Err(error(Code::InvalidPartOrder, "the parts are not listed in ascending order"));
+    }
+    let find = |listed: &mut CompletedPart| {
+        let number = listed.part_number.unwrap_or(0);
+        let part =
+            uploaded.binary_search_by_key(&i64::from(number), |part| part.number.into()).ok().map(|at| &uploaded[at]);
+        part.filter(|part| md5_of(listed) == Some(part.md5) && listed.agrees_with(part.checksum.as_ref(), 0))
+            .ok_or_else(|| {
+                error(Code::InvalidPart, format!("no part {number} with that ETag and checksum was uploaded"))
+            })
+    };
+    let parts: Vec<&Part> = listed.iter_mut().map(find).collect::<S3Result<_>>()?;
+    if let Some(small) = parts.iter().rev().skip(1).find(|part| part.size < limits::SMALLEST_PART_BYTES) {
+        return Err(error(Code::EntityTooSmall, format!("part {} is under 5 MiB, and is not the last", small.number)));
+    }
+    Ok(parts)
+}
+
+/// Works out the object's checksum, and checks what the request claims about the whole.
+fn check_whole(
+    input: &mut CompleteMultipartUploadInput,
+    upload: &Upload,
+    parts: &[&Part],
+) -> S3Result<Option<Checksum>> {
+    let size: u64 = parts.iter().map(|part| part.size).sum();
+    if size > limits::OBJECT_BYTES {
+        return Err(error(Code::EntityTooLarge, "an object has at most 5 TiB"));
+    }
+    if input.mpu_object_size.is_some_and(|claimed| claimed != size as i64) {
+        return Err(error(Code::InvalidRequest, format!("the parts have {size} bytes, not x-amz-mp-object-size")));
+    }
+    let claimed_type = input.checksum_type.clone();
+    let claimed_type = claimed_type.as_ref().map(ChecksumType::as_str);
+    let is_composite = claimed_type == Some(ChecksumType::COMPOSITE);
+    let kind = upload.checksum.or(input.given_algorithm().map(|algorithm| ChecksumKind { algorithm, is_composite }));
+    if kind.zip(claimed_type).is_some_and(|(kind, claimed)| checksum::type_name(kind) != claimed) {
+        return Err(error(Code::InvalidRequest, "x-amz-checksum-type is not the one that the upload began with"));
+    }
+    let computed = kind.and_then(|kind| checksum::of_parts(kind, parts));
+    if !input.agrees_with(computed.as_ref(), parts.len() as u32) {
+        return Err(error(Code::BadDigest, "the parts do not add up to the checksum given for the object"));
+    }
+    Ok(computed)
+}
+
+/// A client that lost the answer sends the same request again.
+async fn completed_before(
+    gateway: &Gateway,
+    name: &UploadName,
+    listed: &[CompletedPart],
+) -> S3Result<(Etag, Option<Checksum>)> {
+    let md5s: Option<Vec<[u8; 16]>> = listed.iter().map(md5_of).collect();
+    let etag = md5s.map(|md5s| Etag::of_parts(md5s.iter()));
+    match gateway.namespace()?.read(&name.name, Selection::Whole, false).await.map(|reading| reading.object) {
+        Ok(object) if object.id == name.id && Some(object.summary.etag) == etag => {
+            Ok((object.summary.etag, object.checksum))
+        }
+        Ok(_) | Err(MasterError::NoSuchKey) => Err(MasterError::NoSuchUpload.into_s3()),
+        Err(other) => Err(other.into_s3()),
+    }
+}
+
+pub async fn complete(
+    gateway: &Gateway,
+    request: S3Request<CompleteMultipartUploadInput>,
+) -> Reply<CompleteMultipartUploadOutput> {
+    let mut input = request.input;
+    let name = upload_name(take(&mut input.bucket), take(&mut input.key), &input.upload_id)?;
+    let mut listed = input.multipart_upload.take().and_then(|upload| upload.parts).unwrap_or_default();
+    if listed.is_empty() {
+        return Err(error(Code::MalformedXML, "the request lists no parts"));
+    }
+    let namespace = gateway.namespace()?;
+    let outcome = match namespace.upload(&name, 0, usize::MAX).await {
+        Err(error) => Err(error),
+        Ok((upload, uploaded)) => {
+            let parts = choose(&mut listed, &uploaded)?;
+            let checksum = check_whole(&mut input, &upload, &parts)?;
+            let how = Completion { parts: parts.iter().map(|part| part.id).collect(), checksum: checksum.clone() };
+            let summary = namespace.complete_upload(&name, how, &conditions::of_write(&request.headers)).await;
+            summary.map(|summary| (summary.etag, checksum))
+        }
+    };
+    let (etag, checksum) = match outcome {
+        Err(MasterError::NoSuchUpload) => completed_before(gateway, &name, &listed).await?,
+        outcome => outcome.s3()?,
+    };
+    let output = CompleteMultipartUploadOutput {
+        location: Some(request.uri.path().into()),
+        bucket: Some(name.name.bucket),
+        key: Some(name.name.key),
+        e_tag: metadata::etag(etag),
+        checksum_type: checksum.as_ref().map(|own| ChecksumType::from_static(checksum::type_name(own.kind))),
+        ..Default::default()
+    };
+    Ok(S3Response::new(output.with(checksum.as_ref(), etag.parts)))
+}

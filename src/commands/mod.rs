@@ -1,0 +1,124 @@
+//! Every command but `serve`.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, bail};
+use client::{Client, Key, Payload, encode};
+use http::Method;
+use serde::de::DeserializeOwned;
+
+use crate::{environment, state};
+
+mod bench;
+mod config;
+mod object;
+mod output;
+mod plan;
+mod status;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Common options")]
+pub struct Options {
+    /// The server that a command talks to
+    #[arg(
+        long,
+        global = true,
+        env = "SHARDWELL_ENDPOINT",
+        value_name = "URL",
+        default_value = "http://127.0.0.1:9000"
+    )]
+    endpoint: String,
+    /// Trust this PEM certificate for an https endpoint, in place of the system's
+    #[arg(long, global = true, env = "SHARDWELL_CA_CERT", value_name = "FILE")]
+    ca_cert: Option<PathBuf>,
+    /// The region in signatures. A server that is given none accepts any
+    #[arg(long, global = true, env = "SHARDWELL_REGION", value_name = "NAME")]
+    pub region: Option<String>,
+    /// Print JSON in place of a table
+    #[arg(long, global = true, env = "SHARDWELL_JSON", value_parser = clap::builder::BoolishValueParser::new())]
+    json: bool,
+}
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Work out capacity and quorums for some hardware; needs no server
+    Plan(plan::Plan),
+    /// Show health, capacity, what can still fail, and the drives
+    Status,
+    /// Look at one object
+    #[command(subcommand)]
+    Object(object::Object),
+    /// Read and change live settings
+    #[command(subcommand)]
+    Config(config::Config),
+    /// Load any S3 endpoint, checking every byte read
+    Bench(bench::Bench),
+    /// Print the root key and endpoint as AWS_* variables, for `eval "$(shardwell env)"`
+    Env,
+}
+
+impl Command {
+    pub fn run(self, options: &Options) -> Result<()> {
+        let threads = std::thread::available_parallelism().map_or(1, |cores| usize::from(cores) / 2);
+        // `bench` often shares its machine with the server, so it leaves half of the cores.
+        let mut builder = match threads {
+            0 | 1 => tokio::runtime::Builder::new_current_thread(),
+            _ => tokio::runtime::Builder::new_multi_thread(),
+        };
+        builder.worker_threads(threads.max(1)).enable_all().build()?.block_on(async {
+            match self {
+                Self::Plan(plan) => plan.run(options),
+                Self::Status => status::run(options).await,
+                Self::Object(object) => object.run(options).await,
+                Self::Config(config) => config.run(options).await,
+                Self::Bench(bench) => bench.run(options).await,
+                Self::Env => print_variables(options),
+            }
+        })
+    }
+}
+
+fn root_key() -> Result<Key> {
+    let key = environment::root_key()?.map_or_else(state::saved_key, |key| Ok(Some(key)))?;
+    key.context("there is no key; set SHARDWELL_ROOT_USER and SHARDWELL_ROOT_PASSWORD, or run this as the user who started the server")
+}
+
+fn print_variables(options: &Options) -> Result<()> {
+    let key = root_key()?;
+    let variables = [
+        ("AWS_ACCESS_KEY_ID", key.access.as_str()),
+        ("AWS_SECRET_ACCESS_KEY", &key.secret),
+        ("AWS_DEFAULT_REGION", options.region()),
+        ("AWS_ENDPOINT_URL", &options.endpoint),
+    ];
+    let export = |(name, value): (&str, &str)| format!("export {name}='{}'", value.replace('\'', r"'\''"));
+    options.print(&std::collections::BTreeMap::from(variables), |_| variables.map(export).join("\n"))
+}
+
+/// Splits `BUCKET/KEY`.
+fn split_name(name: &str) -> Result<(&str, &str)> {
+    let name = name.strip_prefix("s3://").unwrap_or(name);
+    match name.split_once('/').unwrap_or((name, "")) {
+        ("", _) => bail!("{name:?} names no bucket; write BUCKET/KEY"),
+        parts => Ok(parts),
+    }
+}
+
+impl Options {
+    fn region(&self) -> &str {
+        self.region.as_deref().unwrap_or("us-east-1")
+    }
+
+    fn client(&self, key: Key) -> Result<Client> {
+        Ok(Client::new(self.endpoint.trim(), key, self.region(), self.ca_cert.as_deref(), &seams::os::seams())?)
+    }
+
+    async fn call<T: DeserializeOwned>(&self, call: &str, arguments: &[(&str, &str)]) -> Result<T> {
+        let client = self.client(root_key()?)?;
+        let start = format!("/?{}={call}", admin::CALL_PARAMETER);
+        let target = arguments.iter().fold(start, |target, (name, value)| format!("{target}&{name}={}", encode(value)));
+        let answer = client.call(client.request(Method::POST, &target, Payload::default())).await?;
+        serde_json::from_slice(&answer)
+            .with_context(|| format!("{} is not a Shardwell server of this release", self.endpoint))
+    }
+}

@@ -1,0 +1,34 @@
+//! Variables that have no flag: the root key, and MinIO's names for our settings.
+
+use anyhow::{Result, bail, ensure};
+use client::Key;
+
+/// An environment file saved on Windows leaves a carriage return on each value.
+pub fn variable(name: &str) -> Option<String> {
+    let value = std::env::var_os(name)?.to_string_lossy().trim_end_matches(['\r', '\n']).to_owned();
+    (!value.is_empty()).then_some(value)
+}
+
+pub fn key_from(user_name: &str, password_name: &str) -> Result<Option<Key>> {
+    match (variable(user_name), variable(password_name)) {
+        (None, None) => Ok(None),
+        (Some(access), Some(secret)) => Ok(Some(Key { access, secret })),
+        _ => bail!("set both {user_name} and {password_name}, or neither"),
+    }
+}
+
+pub fn root_key() -> Result<Option<Key>> {
+    for prefix in ["SHARDWELL", "MINIO"] {
+        let (user_name, password_name) = (format!("{prefix}_ROOT_USER"), format!("{prefix}_ROOT_PASSWORD"));
+        if let Some(key) = key_from(&user_name, &password_name)? {
+            let can_be_signed = key.access.bytes().all(|byte| byte.is_ascii_graphic() && !b"/,=:".contains(&byte));
+            ensure!(
+                key.access.len() >= 3 && can_be_signed,
+                "{user_name} needs 3 or more ASCII characters, with no space or / , = :"
+            );
+            ensure!(key.secret.len() >= 8, "{password_name} needs 8 or more characters");
+            return Ok(Some(key));
+        }
+    }
+    Ok(None)
+}

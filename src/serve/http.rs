@@ -1,0 +1,108 @@
+//! Accepting connections and serving HTTP on them.
+
+use std::convert::Infallible;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::{Request, Response};
+use hyper::body::Incoming;
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use master::Node;
+use s3::{IntoS3, limits};
+use s3s::Body;
+use seams::{Listener, Stream};
+use tokio::io::AsyncWriteExt;
+use tokio::time::timeout;
+use tokio_rustls::TlsAcceptor;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use super::stall::StallGuard;
+
+/// Connections past the limit are told so, up to this many at a time. Further ones are just closed.
+const MOST_REFUSALS: usize = 128;
+/// Large socket reads are cheaper, but only so many connections can be afforded them.
+const ROOMY_CONNECTIONS: usize = 64;
+const ROOMY_BUFFER_BYTES: usize = 256 << 10;
+const BUFFER_BYTES: usize = limits::HEAD_BYTES + (4 << 10);
+const HANDSHAKE_PATIENCE: Duration = Duration::from_secs(10);
+const LINGER: Duration = Duration::from_secs(2);
+
+pub struct Server {
+    pub node: Arc<Node>,
+    pub s3: s3::Service,
+    pub tls: Option<TlsAcceptor>,
+    pub most_connections: usize,
+}
+
+impl Server {
+    /// Once `closing` is cancelled, it takes no new request and returns when those in flight have ended.
+    pub async fn run(self, listener: Box<dyn Listener>, closing: CancellationToken) {
+        let (server, connections) = (Arc::new(self), TaskTracker::new());
+        while let Some(accepted) = closing.run_until_cancelled(listener.accept()).await {
+            match accepted {
+                Ok(stream) if connections.len() < server.most_connections + MOST_REFUSALS => {
+                    connections.spawn(server.clone().serve(stream, connections.len(), closing.child_token()));
+                }
+                Ok(_) => {}
+                Err(error) => {
+                    tracing::warn!("cannot accept a connection: {error}");
+                    tokio::time::sleep(Duration::from_millis(100)).await;
+                }
+            }
+        }
+        drop(listener);
+        connections.close();
+        connections.wait().await;
+    }
+
+    async fn serve(self: Arc<Self>, stream: Box<dyn Stream>, others: usize, closing: CancellationToken) {
+        let mut stream = StallGuard::new(stream);
+        match &self.tls {
+            None => self.converse(&mut stream, others, &closing).await,
+            Some(tls) => {
+                if let Ok(Ok(secured)) = timeout(HANDSHAKE_PATIENCE, tls.accept(&mut stream)).await {
+                    self.converse(secured, others, &closing).await;
+                }
+            }
+        }
+        // Closing with unread input resets the connection, and the client would lose the error that it was sent.
+        let _ = stream.shutdown().await;
+        closing.run_until_cancelled(timeout(LINGER, tokio::io::copy(&mut stream, &mut tokio::io::sink()))).await;
+    }
+
+    async fn converse(self: &Arc<Self>, stream: impl Stream, others: usize, closing: &CancellationToken) {
+        let is_admitted = others < self.most_connections;
+        let service =
+            service_fn(|request| async move { Ok::<_, Infallible>(self.respond(request, is_admitted).await) });
+        let mut connection = pin!(
+            http1::Builder::new()
+                .timer(TokioTimer::new())
+                .header_read_timeout(if is_admitted { limits::IDLE } else { LINGER })
+                .keep_alive(is_admitted)
+                .half_close(true)
+                .max_headers(limits::HEADERS)
+                .max_buf_size(if others < ROOMY_CONNECTIONS { ROOMY_BUFFER_BYTES } else { BUFFER_BYTES })
+                .serve_connection(TokioIo::new(stream), service)
+        );
+        if closing.run_until_cancelled(connection.as_mut()).await.is_none() {
+            connection.as_mut().graceful_shutdown();
+            let _ = connection.await;
+        }
+    }
+
+    async fn respond(&self, request: Request<Incoming>, is_admitted: bool) -> Response<Body> {
+        if let Some(status) = admin::health_check(&self.node, &request) {
+            let mut response = Response::default();
+            *response.status_mut() = status;
+            return response;
+        }
+        if !is_admitted {
+            return s3::refusal(chunks::Overloaded.into_s3());
+        }
+        self.s3.call(request.map(Body::from)).await
+    }
+}

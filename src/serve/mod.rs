@@ -1,0 +1,195 @@
+//! `shardwell serve`: from the command line to a running node, and to its orderly end.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::Duration;
+
+use admin::{Admin, Here};
+use anyhow::{Context, Result, bail};
+use chunks::ChunkStore;
+use drive::Buffers;
+use master::{Boot, Node, Opened, Settings, Waiting};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+use tracing::Level;
+use tracing_subscriber::filter::{LevelFilter, Targets};
+use tracing_subscriber::prelude::*;
+
+use crate::environment::{self, variable};
+use crate::state;
+
+mod descriptors;
+mod http;
+mod pools;
+mod stall;
+mod tls;
+
+/// Beyond the transfers' budget, for batches, the log and background work.
+const ARENA_BYTES: usize = chunks::TRANSFER_BUDGET_BYTES + (48 << 20);
+const NUDGE_EVERY: Duration = Duration::from_millis(500);
+
+#[derive(clap::Args)]
+pub struct Serve {
+    /// Directories, such as 'data/d{1...16}'. Each range is one pool; plain directories together are one
+    #[arg(required = true, value_name = "POOL")]
+    pools: Vec<String>,
+    /// Where to listen; ':9000' is every interface
+    #[arg(long, env = "SHARDWELL_ADDRESS", value_name = "HOST:PORT", default_value = "127.0.0.1:9000")]
+    address: String,
+    /// Parity shards for new data [default: by set size, 4 from 8 drives on]
+    #[arg(long, env = "SHARDWELL_PARITY", value_name = "M")]
+    parity: Option<String>,
+    /// Parity shards for the storage class REDUCED_REDUNDANCY [default: 1]
+    #[arg(long, env = "SHARDWELL_PARITY_REDUCED", value_name = "M")]
+    parity_reduced: Option<String>,
+    /// Whether each offline drive adds a parity shard: upgrade or ignore [default: upgrade]
+    #[arg(long, env = "SHARDWELL_PARITY_FAILURE", value_name = "MODE")]
+    parity_failure: Option<String>,
+    /// Drives in each erasure set, 2 to 32; fixed when a pool is formatted
+    #[arg(long, env = "SHARDWELL_SET_SIZE", value_name = "N")]
+    set_size: Option<usize>,
+    /// This node's failure domain
+    #[arg(long, env = "SHARDWELL_ZONE", value_name = "NAME", default_value = "default")]
+    zone: String,
+    /// Serve BUCKET.DOMAIN in virtual-host style, as BUCKET.localhost always is
+    #[arg(long, env = "SHARDWELL_DOMAIN", value_delimiter = ',')]
+    domain: Vec<String>,
+    /// Serve TLS with this PEM certificate chain
+    #[arg(long, env = "SHARDWELL_TLS_CERT", value_name = "FILE", requires = "tls_key")]
+    tls_cert: Option<PathBuf>,
+    /// The certificate's PEM private key
+    #[arg(long, env = "SHARDWELL_TLS_KEY", value_name = "FILE", requires = "tls_cert")]
+    tls_key: Option<PathBuf>,
+}
+
+impl Serve {
+    pub fn run(self, region: Option<String>) -> Result<()> {
+        start_logging();
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        // Lookups may block all threads but one on a drive that hangs.
+        let threads = cores.max(2);
+        let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build()?;
+        let (done, outcome) = mpsc::channel();
+        runtime.spawn(async move { done.send(self.serve(region, threads).await) });
+        let outcome = loop {
+            match outcome.recv_timeout(NUDGE_EVERY) {
+                // If the thread that polls timers and sockets is the blocked one, the others sleep until woken.
+                Err(RecvTimeoutError::Timeout) => drop(runtime.spawn(async {})),
+                outcome => break outcome?,
+            }
+        };
+        // All that was acknowledged is durable, and a hung drive must not hold up the exit.
+        std::mem::forget(runtime);
+        outcome
+    }
+
+    fn settings(&self) -> Vec<(&'static str, String)> {
+        let given = [
+            (Settings::PARITY, &self.parity, "MINIO_STORAGE_CLASS_STANDARD"),
+            (Settings::REDUCED_PARITY, &self.parity_reduced, "MINIO_STORAGE_CLASS_RRS"),
+            (Settings::PARITY_FAILURE, &self.parity_failure, "MINIO_ERASURE_PARITY_FAILURE"),
+        ];
+        given
+            .into_iter()
+            .filter_map(|(name, flag, minio)| Some((name, flag.clone().or_else(|| variable(minio))?)))
+            .collect()
+    }
+
+    fn set_size(&self) -> Result<Option<usize>> {
+        let minio = variable("MINIO_ERASURE_SET_DRIVE_COUNT").filter(|_| self.set_size.is_none());
+        let minio = minio.map(|count| count.trim().parse()).transpose();
+        Ok(self.set_size.or(minio.context("MINIO_ERASURE_SET_DRIVE_COUNT is not a number")?))
+    }
+
+    fn domains(&self) -> Vec<String> {
+        let bare = |domain: &String| domain.trim().split(':').next().unwrap_or_default().to_ascii_lowercase();
+        self.domain.iter().map(bare).filter(|domain| !domain.is_empty()).chain(["localhost".into()]).collect()
+    }
+
+    async fn serve(self, region: Option<String>, threads: usize) -> Result<()> {
+        let (seams, descriptors) = (seams::os::seams(), descriptors::share_out());
+        let (waiting, reason) = watch::channel(Waiting { reason: "the store is starting".into(), drives: Vec::new() });
+        let boot = Boot {
+            pools: pools::parse(&self.pools)?,
+            set_size: self.set_size()?,
+            settings: self.settings(),
+            known_mounts: state::known_mounts()?,
+            seams: seams.clone(),
+            engine: Arc::new(catalog::Fjall),
+            buffers: Buffers::new(ARENA_BYTES)?,
+            open_shards: descriptors.open_shards,
+            inline_lookups: threads - 1,
+            waiting,
+            stop: CancellationToken::new(),
+        };
+        let tls = self
+            .tls_cert
+            .as_ref()
+            .zip(self.tls_key.as_ref())
+            .map(|(cert, key)| tls::acceptor(cert, key))
+            .transpose()?;
+        let key = environment::root_key()?.map_or_else(|| state::saved_or_new_key(&*seams.random), Ok)?;
+        let wanted =
+            if self.address.starts_with(':') { format!("0.0.0.0{}", self.address) } else { self.address.clone() };
+        let listener = seams.network.listen(&wanted).await;
+        let listener =
+            listener.with_context(|| format!("cannot listen on {wanted} (change it with --address HOST:PORT)"))?;
+        let address = listener.address()?.to_string();
+        let url = format!("{}://{address}", if tls.is_some() { "https" } else { "http" });
+
+        let node = Node::new(reason);
+        let root = s3::RootKey { user: key.access, password: key.secret };
+        let config = s3::Config { root, region, domains: self.domains(), clock: seams.clock.clone() };
+        let admin = Admin { node: node.clone(), here: Here { address, zone: self.zone.clone() } };
+        let s3 = s3::Service::new(node.clone(), config, admin);
+        let server = http::Server { node: node.clone(), s3, tls, most_connections: descriptors.connections };
+        let closing = CancellationToken::new();
+        let signals = await_signals(closing.clone())?;
+        tracing::info!("listening on {url}");
+        tokio::select! {
+            () = server.run(listener, closing) => Ok(()),
+            Err(error) = open(boot, &node, threads) => Err(error),
+            () = signals => bail!("stopped with requests in flight"),
+        }
+    }
+}
+
+async fn open(boot: Boot, node: &Node, threads: usize) -> Result<()> {
+    let buffers = boot.buffers.clone();
+    let master = boot.start().await?;
+    let health = master.health();
+    let mounts = health.drives.iter().filter(|drive| drive.member.is_mount).map(|drive| drive.member.path.clone());
+    if let Err(error) = state::remember_mounts(mounts.collect()) {
+        tracing::warn!("{error:#}");
+    }
+    for set in &health.sets {
+        let warning = if set.layout.parity() == 0 { ", with no parity" } else { "" };
+        tracing::info!("{}: {} of {} drives online, layout {}{warning}", set.id, set.online, set.members, set.layout);
+    }
+    node.open(Opened { chunks: ChunkStore::new(master.clone(), master.reach(), buffers, threads), master });
+    tracing::info!("ready");
+    Ok(())
+}
+
+/// The first signal lets requests in flight finish. The future ends at a second.
+fn await_signals(closing: CancellationToken) -> Result<impl Future<Output = ()>> {
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    Ok(async move {
+        tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
+        tracing::info!("stopping once the requests in flight have ended");
+        closing.cancel();
+        tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
+    })
+}
+
+fn start_logging() {
+    // s3s logs every refused request as an error, with what the client sent.
+    let targets = Targets::new()
+        .with_default(Level::INFO)
+        .with_target("s3s", LevelFilter::OFF)
+        .with_target("openraft", Level::ERROR);
+    let lines = tracing_subscriber::fmt::layer().with_target(false).with_writer(std::io::stderr);
+    tracing_subscriber::registry().with(targets).with(lines).init();
+}
