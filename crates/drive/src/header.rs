@@ -9,7 +9,7 @@ pub const HEADER_BYTES: usize = 2 * BLOCK_BYTES;
 const MAGIC: &[u8; 8] = b"SHWLSHRD";
 const FORMAT: u16 = 1;
 /// Checksums a slot as a block that no shard is long enough to have.
-const SLOT_BLOCK_NUMBER: u32 = u32::MAX - 1;
+const SLOT_BLOCK_NUMBER: u32 = 1 << 31;
 
 pub fn write_slot(slot: &mut [u8], shard: ShardId, version: ChunkVersion) {
     let fields = [&MAGIC[..], &FORMAT.to_le_bytes(), &version.0.to_le_bytes()].concat();

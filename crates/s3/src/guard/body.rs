@@ -64,6 +64,7 @@ struct State {
 
 struct XmlBody {
     bytes: Vec<u8>,
+    length: u64,
     claims: Claims,
     sha256: Option<Vec<u8>>,
 }
@@ -109,7 +110,7 @@ impl BodyWatch {
         let sha256 = headers.get("x-amz-content-sha256").and_then(|hash| hex_simd::decode_to_vec(hash).ok());
         let charge = self.budget.charge(length * XML_COPIES).await?;
         let mut state = self.state.lock();
-        (state.xml, state.charge) = (Some(XmlBody { bytes: Vec::new(), claims, sha256 }), charge);
+        (state.xml, state.charge) = (Some(XmlBody { bytes: Vec::new(), length, claims, sha256 }), charge);
         Ok(())
     }
 
@@ -159,11 +160,11 @@ impl Inbound {
         let received = received.map_err(|_| error(Code::IncompleteBody, "the body is shorter than announced"))?;
         let mut state = self.watch.state.lock();
         state.has_ended = received.is_none();
-        match (&mut state.xml, &received) {
-            (Some(xml), Some(bytes)) => xml.bytes.extend_from_slice(bytes),
-            (xml, None) => xml.take().map_or(Ok(()), |xml| xml.check())?,
-            (None, Some(_)) => {}
+        if let Some((xml, bytes)) = state.xml.as_mut().zip(received.as_ref()) {
+            xml.bytes.extend_from_slice(bytes);
         }
+        // Before s3s has the last byte: it would report a wrong SHA-256 as its own failure.
+        state.xml.take_if(|xml| xml.bytes.len() as u64 == xml.length).map_or(Ok(()), |xml| xml.check())?;
         Ok(received)
     }
 }

@@ -1,0 +1,112 @@
+"""Measures Shardwell beside MinIO, SeaweedFS and Garage, and prints the tables of docs/benchmarks.md."""
+
+import argparse
+import time
+from pathlib import Path
+from typing import Any
+
+from stores import ROOT, STARTERS, running
+
+OURS = "Shardwell"
+# The ratio that each row aims for, and the peer that it is taken against if not the best.
+TARGETS = {
+    "PUT 4 KiB": (6, None),
+    "GET 4 KiB": (6, None),
+    "HEAD 4 KiB": (1, None),
+    "LIST 4 KiB": (3, None),
+    "DELETE 4 KiB": (3, None),
+    "PUT 5 kB": (4, "MinIO"),
+    "GET 5 kB": (3, None),
+    "PUT 100 kB": (4, None),
+    "GET 100 kB": (2.5, None),
+    "PUT 1 MiB": (4, None),
+    "GET 1 MiB": (1.6, None),
+    "PUT 32 MiB": (3, None),
+    "GET 32 MiB": (1.6, None),
+    "PUT 256 MiB": (1.25, None),
+    "GET 256 MiB": (2, None),
+}
+DEGRADED_ROWS = [("4KiB", "64"), ("100kB", "32"), ("1MiB", "32"), ("32MiB", "16"), ("256MiB", "1")]
+
+
+def print_table(header: list[str], rows: list[list[str]]) -> None:
+    for cells in [header, ["---"] + ["--:"] * (len(header) - 1), *rows]:
+        print(f"| {' | '.join(cells)} |")
+    print(flush=True)
+
+
+def rate(outcome: Any) -> tuple[float, str]:
+    if outcome["size"] >= 100_000:
+        return outcome["bytes_per_second"] / 1e6, "MB/s"
+    return outcome["per_second"], "keys per s" if outcome["operation"] == "list" else "per s"
+
+
+def speed(names: list[str], scratch: Path, seconds: str) -> None:
+    results, idle, peak = {}, {}, {}
+    for name in names:
+        with running(name, scratch) as store:
+            idle[name] = store.memory_mib("VmRSS")
+            results[name] = {outcome["name"]: outcome for outcome in store.bench("--time", seconds)}
+            peak[name] = store.memory_mib("VmHWM")
+    rows = []
+    for row, (target, against) in TARGETS.items():
+        rates = {name: rate(results[name][row])[0] for name in names}
+        peers = [rates[name] for name in names if name != OURS and against in (None, name)]
+        ratio = f"{rates[OURS] / max(peers):.2f}×" if peers and OURS in rates else ""
+        first = results[names[0]][row]
+        cells = [f"{row}, {rate(first)[1]}", str(first["connections"]), *(f"{rates[name]:,.0f}" for name in names)]
+        rows.append([*cells, ratio, f"{target}× {against or ''}".strip()])
+    for label, memory in [("Idle memory, MiB", idle), ("Peak memory, MiB", peak)]:
+        rows.append([label, "", *(f"{memory[name]:,.0f}" for name in names), "", ""])
+    print_table(["Workload", "Connections", *names, "Ratio", "Target"], rows)
+
+
+def costs(scratch: Path) -> None:
+    rows = []
+    for size, connections, count in [("4KiB", 64, 200_000), ("32MiB", 16, 128), ("5GiB", 1, 1)]:
+        with running(OURS, scratch) as store:
+            arguments = f"--size {size} --connections {connections} --requests {count} --time 10m --operations put"
+            (put,) = store.bench(*arguments.split())
+            used, inodes = store.disk_use()
+            ratio = used / (put["size"] * put["count"])
+            rows.append([f"{count:,} × {size}", f"{ratio:.3f}×", f"{inodes:,}", f"{store.memory_mib('VmHWM'):.0f}"])
+    for size in ["4KiB", "1MiB", "8MiB"]:
+        with running(OURS, scratch) as store:
+            store.bench("--size", size, "--connections", "1000", "--time", "3s")
+            rows.append([f"1,000 connections, PUT and GET {size}", "", "", f"{store.memory_mib('VmHWM'):.0f}"])
+    print_table(["Load", "Disk per byte", "Inodes", "Peak memory, MiB"], rows)
+
+
+def degraded(scratch: Path, seconds: str) -> None:
+    rows = []
+    for size, connections in DEGRADED_ROWS:
+        with running(OURS, scratch) as store:
+            load = ["--size", size, "--connections", connections, "--time", seconds, "--operations"]
+            healthy = store.bench(*load, "put,get")[1]
+            for number in (1, 6, 11, 16):
+                store.drive(number).rename(store.drive(number).with_suffix(".gone"))
+            time.sleep(2)
+            (without,) = store.bench(*load, "get")
+            (before, unit), (after, _) = rate(healthy), rate(without)
+            rows.append([f"{healthy['name']}, {unit}", f"{before:,.0f}", f"{after:,.0f}", f"{after / before:.0%}"])
+    print_table(["Workload", "Healthy", "4 of 16 drives gone", "Kept"], rows)
+
+
+def main() -> None:
+    parts = ["speed", "costs", "degraded"]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--stores", nargs="+", choices=list(STARTERS), default=list(STARTERS))
+    parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
+    parser.add_argument("--time", default="6s", help="how long each row runs")
+    parser.add_argument("--scratch", type=Path, default=ROOT / "target/bench", help="needs 70 GB on the disk to test")
+    arguments = parser.parse_args()
+    if "speed" in arguments.parts:
+        speed(arguments.stores, arguments.scratch, arguments.time)
+    if "costs" in arguments.parts:
+        costs(arguments.scratch)
+    if "degraded" in arguments.parts:
+        degraded(arguments.scratch, arguments.time)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,184 @@
+"""Starts Shardwell and its peers on loopback, each in a scratch directory of its own."""
+
+import json
+import os
+import secrets
+import shutil
+import socket
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+ROOT = Path(__file__).resolve().parent.parent
+SHARDWELL = os.environ.get("SHARDWELL_BINARY", str(ROOT / "target/release/shardwell"))
+START_SECONDS = 90
+
+
+def free_ports(count: int) -> list[int]:
+    sockets = [socket.create_server(("127.0.0.1", 0)) for _ in range(count)]
+    ports = [one.getsockname()[1] for one in sockets]
+    for one in sockets:
+        one.close()
+    return ports
+
+
+@dataclass
+class Store:
+    directory: Path
+    uses_tls: bool
+    port: int = field(default_factory=lambda: free_ports(1)[0])
+    # Garage insists on this shape of key.
+    access: str = field(default_factory=lambda: "GK" + secrets.token_hex(12))
+    secret: str = field(default_factory=lambda: secrets.token_hex(32))
+    process: subprocess.Popen[bytes] | None = None
+
+    @property
+    def address(self) -> str:
+        return f"127.0.0.1:{self.port}"
+
+    @property
+    def url(self) -> str:
+        return f"{'https' if self.uses_tls else 'http'}://{self.address}"
+
+    @property
+    def certificate(self) -> Path:
+        return self.directory / "cert.pem"
+
+    @property
+    def environment(self) -> dict[str, str]:
+        return os.environ | {
+            "SHARDWELL_ROOT_USER": self.access,
+            "SHARDWELL_ROOT_PASSWORD": self.secret,
+            "SHARDWELL_ENDPOINT": self.url,
+            "SHARDWELL_CA_CERT": str(self.certificate),
+            "XDG_STATE_HOME": str(self.directory),
+        }
+
+    def spawn(self, command: list[str], **variables: str) -> None:
+        with (self.directory / "log").open("ab") as log:
+            self.process = subprocess.Popen(
+                command, env=self.environment | variables, cwd=self.directory, stdout=log, stderr=log
+            )
+
+    def command(self, *arguments: str) -> Any:
+        """Runs a shardwell command against this store, and returns its JSON."""
+        done = subprocess.run([SHARDWELL, "--json", *arguments], env=self.environment, capture_output=True, check=False)
+        if done.returncode:
+            raise RuntimeError(done.stderr.decode())
+        return json.loads(done.stdout)
+
+    def bench(self, *arguments: str) -> Any:
+        return self.command("bench", "--keep", *arguments)
+
+    def memory_mib(self, kind: str) -> float:
+        """`kind` is VmRSS for now, or VmHWM for the peak."""
+        assert self.process
+        status = Path(f"/proc/{self.process.pid}/status").read_text()
+        return int(status.split(f"{kind}:")[1].split()[0]) / 1024
+
+    def drive(self, number: int) -> Path:
+        return self.directory / "data" / f"d{number}"
+
+    def disk_use(self) -> tuple[int, int]:
+        """Bytes and inodes."""
+        paths = list((self.directory / "data").rglob("*"))
+        return sum(path.lstat().st_blocks * 512 for path in paths if path.exists()), len(paths)
+
+
+def retry(attempt: Callable[[], object]) -> None:
+    deadline = time.monotonic() + START_SECONDS
+    while True:
+        try:
+            attempt()
+            return
+        except (RuntimeError, subprocess.CalledProcessError):
+            if time.monotonic() > deadline:
+                raise
+            time.sleep(0.3)
+
+
+def shardwell(store: Store) -> None:
+    tls = []
+    if store.uses_tls:
+        request = (
+            "req -x509 -newkey rsa:2048 -nodes -keyout key.pem -out cert.pem -subj /CN=shardwell"
+            " -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=critical,CA:FALSE"
+        )
+        subprocess.run(["openssl", *request.split()], cwd=store.directory, capture_output=True, check=True)
+        tls = ["--tls-cert", "cert.pem", "--tls-key", "key.pem"]
+    store.spawn([SHARDWELL, "serve", "--address", store.address, *tls, "data/d{1...16}"])
+
+
+def minio(store: Store) -> None:
+    store.spawn(
+        ["minio", "server", "--address", store.address, "--certs-dir", "certs", "data/d{1...16}"],
+        MINIO_ROOT_USER=store.access,
+        MINIO_ROOT_PASSWORD=store.secret,
+        MINIO_CI_CD="1",
+        MINIO_UPDATE="off",
+        MINIO_BROWSER="off",
+    )
+
+
+def seaweedfs(store: Store) -> None:
+    credentials = [{"accessKey": store.access, "secretKey": store.secret}]
+    identity = {"name": "bench", "credentials": credentials, "actions": ["Admin", "Read", "Write", "List"]}
+    (store.directory / "s3.json").write_text(json.dumps({"identities": [identity]}))
+    (store.directory / "data").mkdir()
+    names = [f"{part}.port{kind}" for part in ("master", "volume", "filer") for kind in ("", ".grpc")]
+    names += ["s3.port.grpc", "s3.port.iceberg"]
+    ports = [f"-{name}={port}" for name, port in zip(names, free_ports(len(names)), strict=True)]
+    fixed = "-dir=data -s3 -ip=127.0.0.1 -ip.bind=127.0.0.1 -master.telemetry=false -volume.max=100 -s3.config=s3.json"
+    store.spawn(["weed", "server", *fixed.split(), f"-s3.port={store.port}", *ports])
+
+
+def garage(store: Store) -> None:
+    rpc = f"127.0.0.1:{free_ports(1)[0]}"
+    config = store.directory / "garage.toml"
+    config.write_text(f"""
+        metadata_dir = "{store.directory}/data/meta"
+        data_dir = "{store.directory}/data/blocks"
+        replication_factor = 1
+        compression_level = "none"
+        rpc_bind_addr = "{rpc}"
+        rpc_public_addr = "{rpc}"
+        rpc_secret = "{secrets.token_hex(32)}"
+        [s3_api]
+        s3_region = "us-east-1"
+        api_bind_addr = "{store.address}"
+    """)
+    store.spawn(["garage", "-c", str(config), "server"], RUST_LOG="warn")
+
+    def admin(*arguments: str) -> str:
+        return subprocess.run(["garage", "-c", config, *arguments], capture_output=True, check=True, text=True).stdout
+
+    retry(lambda: admin("status"))
+    admin("layout", "assign", "-z", "a", "-c", "1T", admin("node", "id", "-q").split("@")[0])
+    admin("layout", "apply", "--version", "1")
+    admin("key", "import", "--yes", store.access, store.secret)
+    admin("key", "allow", "--create-bucket", store.access)
+
+
+STARTERS = {"Shardwell": shardwell, "MinIO": minio, "SeaweedFS": seaweedfs, "Garage": garage}
+
+
+@contextmanager
+def running(name: str, scratch: Path, uses_tls: bool = False) -> Iterator[Store]:
+    """Yields the store once it takes writes."""
+    scratch.mkdir(parents=True, exist_ok=True)
+    store = Store(Path(tempfile.mkdtemp(dir=scratch)).resolve(), uses_tls)
+    try:
+        STARTERS[name](store)
+        retry(lambda: store.bench("--size", "1000", "--connections", "4", "--requests", "40"))
+        yield store
+    finally:
+        if store.process:
+            store.process.kill()
+            store.process.wait()
+        shutil.rmtree(store.directory)
+        os.sync()

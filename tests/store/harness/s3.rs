@@ -1,0 +1,163 @@
+use std::future::IntoFuture;
+use std::path::Path;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use client::{Client, ClientError, Key, Payload, encode_path};
+use futures::future::BoxFuture;
+use http::{HeaderMap, HeaderValue, Request};
+use http_body_util::BodyExt;
+use seams::Stream;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+
+use super::{PASSWORD, PATIENCE, USER};
+
+#[derive(Clone)]
+pub struct S3(pub Arc<Client>);
+
+/// A request that is signed and sent when it is awaited.
+pub struct Call {
+    client: Arc<Client>,
+    pub request: Request<Payload>,
+    needs_signing: bool,
+}
+
+pub struct Answer {
+    pub status: u16,
+    pub headers: HeaderMap,
+    pub body: Bytes,
+}
+
+impl S3 {
+    pub fn new(url: &str, authority: Option<&Path>) -> Self {
+        Self::with_key(url, USER, PASSWORD, authority)
+    }
+
+    pub fn with_key(url: &str, access: &str, secret: &str, authority: Option<&Path>) -> Self {
+        let key = Key { access: access.into(), secret: secret.into() };
+        Self(Arc::new(Client::new(url, key, "any-region", authority, &seams::os::seams()).unwrap()))
+    }
+
+    /// `line` is a method and an encoded target.
+    pub fn call(&self, line: &str) -> Call {
+        let (method, target) = line.split_once(' ').unwrap();
+        let request = self.0.request(method.parse().unwrap(), target, Payload::default());
+        Call { client: self.0.clone(), request, needs_signing: true }
+    }
+
+    pub fn object(&self, method: &str, key: &str) -> Call {
+        self.call(&format!("{method} /bucket/{}", encode_path(key)))
+    }
+
+    pub fn put(&self, key: &str, body: impl Into<Bytes>) -> Call {
+        self.object("PUT", key).body(body)
+    }
+
+    pub fn get(&self, key: &str) -> Call {
+        self.object("GET", key)
+    }
+
+    pub fn copy(&self, from: &str, to: &str) -> Call {
+        self.object("PUT", to).header("x-amz-copy-source", format!("bucket/{}", encode_path(from)))
+    }
+
+    pub fn presigned(&self, line: &str, seconds: u64) -> Call {
+        let (method, target) = line.split_once(' ').unwrap();
+        let target = self.0.signer.presign(&method.parse().unwrap(), self.0.host(), target, seconds);
+        self.call(&format!("{method} {target}")).unsigned()
+    }
+}
+
+impl Call {
+    pub fn header(mut self, name: &str, value: impl ToString) -> Self {
+        let value = HeaderValue::from_bytes(value.to_string().as_bytes()).unwrap();
+        self.request.headers_mut().insert(name.parse::<http::HeaderName>().unwrap(), value);
+        self
+    }
+
+    pub fn body(mut self, body: impl Into<Bytes>) -> Self {
+        *self.request.body_mut() = Payload::of(body);
+        self
+    }
+
+    pub fn unsigned(self) -> Self {
+        Self { needs_signing: false, ..self }
+    }
+
+    /// Signs now, so that what is added later is not covered.
+    pub fn sign(&mut self) -> client::Signature {
+        self.needs_signing = false;
+        self.client.signer.sign(&mut self.request)
+    }
+
+    pub async fn try_send(mut self) -> Result<Answer, ClientError> {
+        if self.needs_signing {
+            self.sign();
+        }
+        let (head, body) = self.client.connect().await?.send(self.request).await?.into_parts();
+        Ok(Answer { status: head.status.as_u16(), headers: head.headers, body: body.collect().await?.to_bytes() })
+    }
+
+    /// Sends the head alone, and leaves the body to the caller.
+    pub async fn begin(self, length: usize) -> Box<dyn Stream> {
+        let mut call = self.header("content-length", length).header("connection", "close");
+        call.sign();
+        let line = format!("{} {} HTTP/1.1\r\n", call.request.method(), call.request.uri());
+        let headers =
+            call.request.headers().iter().map(|(name, value)| format!("{name}: {}\r\n", value.to_str().unwrap()));
+        let mut stream = call.client.stream().await.unwrap();
+        stream.write_all(format!("{line}{}\r\n", headers.collect::<String>()).as_bytes()).await.unwrap();
+        stream
+    }
+}
+
+impl IntoFuture for Call {
+    type Output = Answer;
+    type IntoFuture = BoxFuture<'static, Answer>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        Box::pin(async { tokio::time::timeout(PATIENCE, self.try_send()).await.unwrap().unwrap() })
+    }
+}
+
+impl Answer {
+    /// Ends the sending half of a stream from `Call::begin`, and reads the status and body that come back.
+    pub async fn ending(mut stream: Box<dyn Stream>) -> Self {
+        stream.shutdown().await.unwrap();
+        let mut text = String::new();
+        stream.read_to_string(&mut text).await.unwrap();
+        let body = text.split_once("\r\n\r\n").unwrap().1.to_owned().into();
+        Self { status: text[9..12].parse().unwrap(), headers: HeaderMap::new(), body }
+    }
+
+    pub fn text(&self) -> String {
+        String::from_utf8_lossy(&self.body).into_owned()
+    }
+
+    #[track_caller]
+    pub fn expect(self, status: u16) -> Self {
+        assert_eq!(self.status, status, "{:.600}", self.text());
+        self
+    }
+
+    #[track_caller]
+    pub fn expect_error(self, status: u16, code: &str) -> Self {
+        assert_eq!((self.status, self.one("Code").as_str()), (status, code), "{:.600}", self.text());
+        assert!(!self.one("Message").is_empty(), "{code} has no message");
+        self
+    }
+
+    /// Empty if there is none.
+    pub fn header(&self, name: &str) -> &str {
+        self.headers.get(name).map_or("", |value| str::from_utf8(value.as_bytes()).unwrap())
+    }
+
+    pub fn one(&self, tag: &str) -> String {
+        client::element(&self.text(), tag).unwrap_or_default()
+    }
+
+    /// The text of `tag` within each element `parent`.
+    pub fn each(&self, parent: &str, tag: &str) -> Vec<String> {
+        self.text().split(&format!("<{parent}>")).skip(1).filter_map(|rest| client::element(rest, tag)).collect()
+    }
+}

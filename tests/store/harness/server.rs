@@ -1,0 +1,222 @@
+use std::fs;
+use std::ops::Deref;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, ExitStatus, Output};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+use super::{S3, eventually};
+
+pub const USER: &str = "tester";
+pub const PASSWORD: &str = "not-a-secret";
+
+/// A scratch directory that holds drives `d1`, `d2`, …, and outlasts any one server.
+#[derive(Clone)]
+pub struct Site {
+    directory: Arc<TempDir>,
+    runs: Arc<AtomicUsize>,
+    pub variables: Vec<(&'static str, String)>,
+}
+
+pub struct Server {
+    site: Site,
+    line: String,
+    child: Child,
+    log: PathBuf,
+    pub url: String,
+    pub s3: S3,
+}
+
+impl Site {
+    pub fn new() -> Self {
+        let directory = Arc::new(tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap());
+        let variables = vec![("SHARDWELL_ROOT_USER", USER.into()), ("SHARDWELL_ROOT_PASSWORD", PASSWORD.into())];
+        Self { directory, runs: Arc::default(), variables }
+    }
+
+    pub fn path(&self, name: impl AsRef<Path>) -> PathBuf {
+        self.directory.path().join(name)
+    }
+
+    pub fn drive(&self, number: usize) -> PathBuf {
+        self.path(format!("d{number}"))
+    }
+
+    /// Like unplugging the drives: their directories go, and keep their content.
+    pub fn take_out(&self, drives: impl IntoIterator<Item = usize>) {
+        drives.into_iter().for_each(|n| fs::rename(self.drive(n), self.path(format!("out{n}"))).unwrap());
+    }
+
+    pub fn put_back(&self, drives: impl IntoIterator<Item = usize>) {
+        drives.into_iter().for_each(|n| fs::rename(self.path(format!("out{n}")), self.drive(n)).unwrap());
+    }
+
+    /// Like swapping the drives for blank ones.
+    pub fn replace(&self, drives: impl IntoIterator<Item = usize>) {
+        for number in drives {
+            let old = self.path(format!("old{}", self.runs.fetch_add(1, Relaxed)));
+            fs::rename(self.drive(number), old).unwrap();
+            fs::create_dir(self.drive(number)).unwrap();
+        }
+    }
+
+    pub fn command(&self, line: &str) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_shardwell"));
+        command.args(line.split_whitespace()).current_dir(self.directory.path()).env_clear();
+        command.env("XDG_STATE_HOME", self.path("state")).env("SHARDWELL_ADDRESS", "127.0.0.1:0");
+        command.envs(self.variables.clone());
+        command
+    }
+
+    /// What a command that must fail says.
+    pub fn refusal(&self, line: &str) -> String {
+        let Output { status, stderr, .. } = self.command(line).output().unwrap();
+        assert!(!status.success(), "`{line}` succeeded");
+        String::from_utf8(stderr).unwrap()
+    }
+
+    /// Returns once the server listens, which it does before its store is open.
+    pub async fn launch(&self, line: &str) -> Server {
+        let log = self.path(format!("log{}", self.runs.fetch_add(1, Relaxed)));
+        let child = self.command(&format!("serve {line}")).stderr(fs::File::create(&log).unwrap()).spawn().unwrap();
+        let s3 = S3::new("http://127.0.0.1:0", None);
+        let mut server = Server { site: self.clone(), line: line.into(), child, log, url: String::new(), s3 };
+        server.url = server.await_log("listening on ").await;
+        if server.url.starts_with("http:") {
+            server.s3 = S3::new(&server.url, None);
+        }
+        server
+    }
+
+    pub async fn start(&self, line: &str) -> Server {
+        let mut server = self.launch(line).await;
+        server.await_log("INFO ready").await;
+        server
+    }
+}
+
+impl Deref for Server {
+    type Target = Site;
+
+    fn deref(&self) -> &Site {
+        &self.site
+    }
+}
+
+impl Server {
+    /// A new store with the bucket that `S3` works in.
+    pub async fn new(line: &str) -> Self {
+        let server = Site::new().start(line).await;
+        server.s3.call("PUT /bucket").await.expect(200);
+        server
+    }
+
+    pub async fn small() -> Self {
+        Self::new("d{1...4}").await
+    }
+
+    pub fn log(&self) -> String {
+        fs::read_to_string(&self.log).unwrap()
+    }
+
+    /// The rest of the first line that has `text`.
+    pub async fn await_log(&mut self, text: &str) -> String {
+        let rest = |log: &str| Some(log.split_once(text)?.1.split_once('\n')?.0.to_owned());
+        eventually(text, async || self.child.try_wait().unwrap().is_some() || rest(&self.log()).is_some()).await;
+        rest(&self.log()).unwrap_or_else(|| panic!("the server ended before it said {text:?}"))
+    }
+
+    pub fn kill(&mut self) {
+        let _ = self.child.kill();
+        self.child.wait().unwrap();
+    }
+
+    pub fn terminate(&self) {
+        rustix::process::kill_process(rustix::process::Pid::from_child(&self.child), rustix::process::Signal::TERM)
+            .unwrap();
+    }
+
+    pub async fn exit_status(&mut self) -> ExitStatus {
+        eventually("the exit", async || self.child.try_wait().unwrap().is_some()).await;
+        self.child.wait().unwrap()
+    }
+
+    pub async fn restart(&mut self) {
+        self.kill();
+        *self = self.site.start(&self.line).await;
+    }
+
+    pub fn peak_memory_mib(&self) -> usize {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.child.id())).unwrap();
+        status.split_once("VmHWM:").unwrap().1.split_whitespace().next().unwrap().parse::<usize>().unwrap() / 1024
+    }
+
+    pub fn text(&self, line: &str) -> String {
+        let output = self.command(line).env("SHARDWELL_ENDPOINT", &self.url).output().unwrap();
+        assert!(output.status.success(), "`{line}` failed: {}", String::from_utf8_lossy(&output.stderr));
+        String::from_utf8(output.stdout).unwrap()
+    }
+
+    pub fn json(&self, line: &str) -> Value {
+        serde_json::from_str(&self.text(&format!("{line} --json"))).unwrap()
+    }
+
+    pub fn refusal(&self, line: &str) -> String {
+        self.site.refusal(&format!("{line} --endpoint {}", self.url))
+    }
+
+    pub fn status(&self) -> Value {
+        self.json("status")
+    }
+
+    /// The numbers of the drives whose status has `field` equal to `value`.
+    pub fn drives_where(&self, field: &str, value: impl Into<Value>) -> Vec<usize> {
+        let (status, value) = (self.status(), value.into());
+        let drives = status["drives"].as_array().unwrap().iter().filter(|drive| drive[field] == value);
+        drives.map(|drive| drive["path"].as_str().unwrap().rsplit_once("/d").unwrap().1.parse().unwrap()).collect()
+    }
+
+    pub async fn await_offline(&self, count: usize) {
+        eventually(&format!("{count} drives offline"), async || self.drives_where("state", "offline").len() == count)
+            .await;
+    }
+
+    pub async fn await_health(&self, health: &str) {
+        eventually(health, async || self.status()["health"] == health).await;
+    }
+
+    pub async fn await_mirrors(&self) {
+        let has_all = |status: Value| status["catalog"]["mirrors"] == status["catalog"]["wanted_mirrors"];
+        eventually("all mirrors", async || has_all(self.status())).await;
+    }
+
+    /// The first extent of an object.
+    pub fn extent(&self, key: &str) -> Value {
+        self.json(&format!("object info bucket/{key}"))["parts"][0].take()
+    }
+
+    pub fn layout(&self, key: &str) -> String {
+        let extent = self.extent(key);
+        format!("{}+{}", extent["data"], extent["parity"])
+    }
+
+    pub fn shard_file(&self, key: &str, index: usize) -> PathBuf {
+        self.extent(key)["shards"][index]["file"].as_str().unwrap().into()
+    }
+
+    pub fn shards_in_state(&self, key: &str, state: &str) -> usize {
+        self.extent(key)["shards"].as_array().unwrap().iter().filter(|shard| shard["state"] == state).count()
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        self.kill();
+        if std::thread::panicking() {
+            eprintln!("{}", self.log());
+        }
+    }
+}
