@@ -67,6 +67,9 @@ pub struct Serve {
 impl Serve {
     pub fn run(self, region: Option<String>) -> Result<()> {
         start_logging();
+        // On huge pages the allocator would hold 2 MiB for each thread. It opts the whole process out of them,
+        // though, and the buffers need them.
+        let _ = rustix::thread::disable_transparent_huge_pages(false);
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         // Lookups may block all threads but one on a drive that hangs.
         let threads = cores.max(2);
@@ -157,7 +160,7 @@ impl Serve {
 }
 
 async fn open(boot: Boot, node: &Node, threads: usize) -> Result<()> {
-    let buffers = boot.buffers.clone();
+    let (buffers, workers) = (boot.buffers.clone(), boot.seams.disk.workers(threads));
     let master = boot.start().await?;
     let health = master.health();
     let mounts = health.drives.iter().filter(|drive| drive.member.is_mount).map(|drive| drive.member.path.clone());
@@ -168,7 +171,7 @@ async fn open(boot: Boot, node: &Node, threads: usize) -> Result<()> {
         let warning = if set.layout.parity() == 0 { ", with no parity" } else { "" };
         tracing::info!("{}: {} of {} drives online, layout {}{warning}", set.id, set.online, set.members, set.layout);
     }
-    node.open(Opened { chunks: ChunkStore::new(master.clone(), master.reach(), buffers, threads), master });
+    node.open(Opened { chunks: ChunkStore::new(master.clone(), master.reach(), buffers, workers, threads), master });
     tracing::info!("ready");
     Ok(())
 }

@@ -36,10 +36,13 @@ impl Budget {
         Transfer { _counted: (length > FREE_BYTES as u64).then(|| self.transfers.clone()) }
     }
 
+    pub fn transfers(&self) -> usize {
+        Arc::strong_count(&self.transfers) - 1
+    }
+
     /// How much a transfer should take at a time. A third is left over, so slow clients do not block the rest.
     pub fn share(&self) -> usize {
-        let transfers = (Arc::strong_count(&self.transfers) - 1).max(1);
-        (self.bytes / 3 * 2 / transfers).max(SMALLEST_SHARE_BYTES)
+        (self.bytes / 3 * 2 / self.transfers().max(1)).max(SMALLEST_SHARE_BYTES)
     }
 
     pub fn try_charge(&self, bytes: usize) -> Option<Charge> {

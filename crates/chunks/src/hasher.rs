@@ -8,21 +8,24 @@ use drive::Pending;
 use drive::block::{BLOCK_BYTES, PAYLOAD_BYTES};
 use md5_many::{Md5Many, Md5State};
 use parking_lot::Mutex;
+use seams::Workers;
 use tokio::sync::oneshot;
 
 /// Below this, handing the work over costs more than doing it.
 const INLINE_BYTES: usize = 8 << 10;
+/// Fewer streams are quicker one after the other.
+const FEWEST_LANES: usize = 3;
 const MOST_LANES: usize = 32;
 /// Between turns, other tasks run and new work joins. A multiple of 8 keeps all lanes at the same point of an
 /// MD5 block, which is the library's fast case.
 const STEPS_PER_TURN: usize = 16;
 
-#[derive(Clone)]
 pub struct Hasher(Arc<Shared>);
 
 struct Shared {
     engine: Md5Many,
-    most_tasks: usize,
+    workers: Arc<dyn Workers>,
+    cores: usize,
     queue: Mutex<Queue>,
 }
 
@@ -55,6 +58,13 @@ impl Input {
         Self { bytes: blocks, stride: BLOCK_BYTES, at: 0, left: length }
     }
 
+    fn finish(mut self, mut state: Md5State) -> Md5State {
+        while self.left > 0 {
+            state.update(self.step());
+        }
+        state
+    }
+
     fn step(&mut self) -> &[u8] {
         let (start, length) = (self.at, self.left.min(PAYLOAD_BYTES));
         self.at += self.stride;
@@ -64,23 +74,28 @@ impl Input {
 }
 
 impl Hasher {
-    pub fn new(most_tasks: usize) -> Self {
-        Self(Arc::new(Shared { engine: Md5Many::new(), most_tasks, queue: Mutex::default() }))
+    pub fn new(workers: Arc<dyn Workers>, cores: usize) -> Self {
+        Self(Arc::new(Shared { engine: Md5Many::new(), workers, cores, queue: Mutex::default() }))
     }
 
-    pub fn update(&self, mut state: Md5State, mut input: Input) -> Pending<Md5State> {
+    /// `streams` is how many transfers are running.
+    pub fn update(&self, state: Md5State, input: Input, streams: usize) -> Pending<Md5State> {
         if input.left <= INLINE_BYTES {
-            while input.left > 0 {
-                state.update(input.step());
-            }
-            return Box::pin(std::future::ready(state));
+            return Box::pin(std::future::ready(input.finish(state)));
         }
         let (reply, answer) = oneshot::channel();
-        let mut queue = self.0.queue.lock();
-        queue.jobs.push_back((state, Job { input, reply }));
-        if queue.tasks < self.0.most_tasks {
-            queue.tasks += 1;
-            tokio::spawn(self.0.clone().work());
+        if streams <= self.0.cores {
+            // A lone stream is only as fast as its MD5, which must then not wait its turn among tasks.
+            self.0.workers.run(Box::new(move || {
+                let _ = reply.send(input.finish(state));
+            }));
+        } else {
+            let mut queue = self.0.queue.lock();
+            queue.jobs.push_back((state, Job { input, reply }));
+            if queue.tasks < self.0.cores.div_ceil(2) {
+                queue.tasks += 1;
+                tokio::spawn(self.0.clone().work());
+            }
         }
         Box::pin(async {
             // The task outlives every job, unless the whole runtime is ending.
@@ -116,16 +131,23 @@ impl Shared {
     }
 
     fn step(&self, states: &mut Vec<Md5State>, jobs: &mut Vec<Job>) {
-        let inputs: Vec<&[u8]> = jobs.iter_mut().map(|job| job.input.step()).collect();
-        match states.as_mut_slice() {
-            [only] => only.update(inputs[0]),
-            many => self.engine.update_many(many, &inputs),
-        }
         for lane in (0..jobs.len()).rev() {
-            if jobs[lane].input.left == 0 {
-                let _ = jobs.swap_remove(lane).reply.send(states.swap_remove(lane));
+            if jobs[lane].input.left < PAYLOAD_BYTES {
+                let Job { input, reply } = jobs.swap_remove(lane);
+                let _ = reply.send(input.finish(states.swap_remove(lane)));
             }
         }
+        let mut inputs: Vec<&[u8]> = jobs.iter_mut().map(|job| job.input.step()).collect();
+        if inputs.len() < FEWEST_LANES {
+            states.iter_mut().zip(inputs).for_each(|(state, input)| state.update(input));
+            return;
+        }
+        // The library is up to three times slower with lanes to spare, so they repeat the first.
+        let lanes = inputs.len().next_multiple_of(self.engine.lanes());
+        inputs.resize(lanes, inputs[0]);
+        states.resize(lanes, states[0]);
+        self.engine.update_many(states, &inputs);
+        states.truncate(jobs.len());
     }
 }
 
@@ -138,7 +160,7 @@ mod tests {
     #[tokio::test]
     async fn streams_hashed_together_match_plain_md5() {
         let mut random = fastrand::Rng::with_seed(5);
-        let hasher = Hasher::new(1);
+        let hasher = Hasher::new(seams::os::seams().disk.workers(1), 2);
         for streams in [1, 2, 3, 7, 16, 17, 32, 40] {
             let bodies = (0..streams).map(|stream| {
                 let mut body = vec![0; if stream % 3 == 2 { random.usize(..90_000) } else { 70_000 }];
@@ -148,10 +170,10 @@ mod tests {
             let checks = bodies.map(|(cut, body)| {
                 let hasher = &hasher;
                 async move {
-                    let state = hasher.update(Md5State::new(), Input::plain(body.slice(..cut))).await;
+                    let state = hasher.update(Md5State::new(), Input::plain(body.slice(..cut)), streams).await;
                     let mut blocks = vec![0xaa; 23 * BLOCK_BYTES];
                     drive::block::copy_in(&mut blocks, 0, &body[cut..]);
-                    let state = hasher.update(state, Input::payload(blocks.into(), body.len() - cut)).await;
+                    let state = hasher.update(state, Input::payload(blocks.into(), body.len() - cut), streams).await;
                     assert_eq!(state.finalize(), *Md5::digest(&body));
                 }
             });

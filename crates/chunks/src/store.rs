@@ -5,6 +5,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use drive::{Buffers, ChunkId, Reach, ShardError, ShardId};
 use erasure::Protection;
+use seams::Workers;
 
 use crate::budget::Budget;
 use crate::hasher::Hasher;
@@ -45,13 +46,20 @@ pub struct ChunkStore {
 }
 
 impl ChunkStore {
-    pub fn new(master: Arc<dyn ChunkMaster>, reach: Arc<dyn Reach>, buffers: Buffers, cores: usize) -> Arc<Self> {
+    /// `workers` are for hashing.
+    pub fn new(
+        master: Arc<dyn ChunkMaster>,
+        reach: Arc<dyn Reach>,
+        buffers: Buffers,
+        workers: Arc<dyn Workers>,
+        cores: usize,
+    ) -> Arc<Self> {
         let store = Arc::new(Self {
             master,
             reach,
             buffers,
             budget: Budget::new(TRANSFER_BUDGET_BYTES),
-            hasher: Hasher::new(cores.div_ceil(2)),
+            hasher: Hasher::new(workers, cores),
             batches: Batches::new(cores.clamp(2, 4)),
             idle: IdleChunks::default(),
             decoders: Decoders::new(),

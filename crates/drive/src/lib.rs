@@ -2,15 +2,18 @@
 
 pub mod block;
 mod buffer;
+mod clearing;
 mod header;
 mod identity;
 mod local;
+mod popular;
 mod shard;
 mod shard_files;
 mod survey;
 mod watch;
 
 pub use buffer::{Buffer, Buffers};
+pub use clearing::Clearing;
 pub use identity::{DriveId, Identity, SetId, StoreId};
 pub use local::{DriveError, LocalDrive, Pending, shortage};
 pub use shard::{Append, ChunkId, ChunkVersion, FileId, Reach, ShardDrive, ShardError, ShardId};

@@ -5,7 +5,6 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use seams::Caching;
 use serde::{Deserialize, Serialize};
 
 use crate::{DriveError, DriveId, Pending, SHARDS_DIRECTORY, block};
@@ -61,7 +60,6 @@ pub struct Append {
     pub first_block: u32,
     /// Whole, sealed and aligned blocks.
     pub blocks: Bytes,
-    pub caching: Caching,
     /// Makes this append, all earlier ones and the file's name durable.
     pub sync: bool,
 }

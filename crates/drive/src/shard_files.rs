@@ -13,21 +13,26 @@ use seams::{Caching, File, Open};
 use crate::block::{BLOCK_BYTES, Stamp};
 use crate::header::{self, HEADER_BYTES};
 use crate::local::shortage;
-use crate::{Append, Buffer, ChunkVersion, LocalDrive, Pending, SHARDS_DIRECTORY, ShardDrive, ShardError, ShardId};
+use crate::popular::Popularity;
+use crate::{
+    Append, Buffer, ChunkVersion, Clearing, LocalDrive, Pending, SHARDS_DIRECTORY, ShardDrive, ShardError, ShardId,
+};
 
-/// Larger reads go around the page cache: filling it costs more than reading them again.
-const CACHED_READ_BLOCKS: usize = 16;
+/// A cached read up to this size is not worth handing to another thread.
+const INLINE_READ_BLOCKS: usize = 32;
 
 pub(crate) struct OpenShards {
     files: quick_cache::sync::Cache<ShardId, Arc<OpenShard>>,
     /// The shard directories whose own names are known to be durable.
     durable_slices: [AtomicBool; 256],
+    popularity: Popularity,
 }
 
 struct OpenShard {
     file: Box<dyn File>,
     slots: Mutex<[Option<ChunkVersion>; 2]>,
     has_durable_name: AtomicBool,
+    clearing: Clearing,
 }
 
 /// The outer error is the drive's, the inner one the shard's alone.
@@ -35,7 +40,11 @@ type Outcome<T> = io::Result<Result<T, ShardError>>;
 
 impl OpenShards {
     pub fn new(capacity: usize) -> Self {
-        Self { files: quick_cache::sync::Cache::new(capacity), durable_slices: [const { AtomicBool::new(false) }; 256] }
+        Self {
+            files: quick_cache::sync::Cache::new(capacity),
+            durable_slices: [const { AtomicBool::new(false) }; 256],
+            popularity: Popularity::new(),
+        }
     }
 
     pub fn close_all(&self) {
@@ -45,7 +54,12 @@ impl OpenShards {
 
 impl OpenShard {
     fn new(file: Box<dyn File>, slots: [Option<ChunkVersion>; 2]) -> Arc<Self> {
-        Arc::new(Self { file, slots: Mutex::new(slots), has_durable_name: AtomicBool::new(false) })
+        Arc::new(Self {
+            file,
+            slots: Mutex::new(slots),
+            has_durable_name: AtomicBool::new(false),
+            clearing: Clearing::default(),
+        })
     }
 
     fn check(&self, accepts: impl FnOnce(ChunkVersion) -> bool) -> Result<(), ShardError> {
@@ -116,7 +130,7 @@ impl LocalDrive {
     }
 
     fn append_now(&self, append: Append) -> Outcome<()> {
-        let Append { shard, version, first_block, blocks, caching, sync } = append;
+        let Append { shard, version, first_block, blocks, sync } = append;
         if let Err(full) = self.claim_room(blocks.len() as u64) {
             return Ok(Err(full.into()));
         }
@@ -125,7 +139,10 @@ impl LocalDrive {
             Ok(open) => open,
             Err(error) => return Ok(Err(error)),
         };
-        open.file.write_at(&blocks, file_bytes(first_block), caching)?;
+        if sync && first_block > 0 {
+            open.clearing.prepare(&*open.file, &self.buffers, file_bytes(first_block), blocks.len())?;
+        }
+        open.file.write_at(&blocks, file_bytes(first_block), Caching::Direct)?;
         drop(blocks);
         if sync {
             match open.file.sync() {
@@ -140,20 +157,26 @@ impl LocalDrive {
         Ok(Ok(()))
     }
 
-    fn read_now(&self, shard: ShardId, version: ChunkVersion, blocks: Range<u32>) -> Result<Bytes, ShardError> {
+    fn read_now(
+        &self,
+        shard: ShardId,
+        version: ChunkVersion,
+        blocks: Range<u32>,
+        caching: Caching,
+    ) -> Result<Bytes, ShardError> {
         let open = self.open_shard(shard)?;
         open.check(|found| found >= version)?;
         let mut buffer = self.buffers.take(blocks.len() * BLOCK_BYTES);
         let mut read = |caching| open.read(&mut buffer, Stamp::of(shard), blocks.start, caching);
         // Only the disk's own copy can condemn a block.
-        let cached = (blocks.len() <= CACHED_READ_BLOCKS).then(|| read(Caching::PageCache).ok()).flatten();
+        let cached = (caching == Caching::PageCache).then(|| read(Caching::PageCache).ok()).flatten();
         let length = cached.map_or_else(|| read(Caching::Direct), Ok)?;
         Ok(payload(buffer, length))
     }
 
     /// Serves a small read on the caller's thread if nothing has to come from the disk.
     fn read_from_cache(&self, shard: ShardId, version: ChunkVersion, blocks: &Range<u32>) -> Option<Bytes> {
-        if blocks.len() > CACHED_READ_BLOCKS {
+        if blocks.len() > INLINE_READ_BLOCKS {
             return None;
         }
         let open = self.shards.files.get(&shard)?;
@@ -187,9 +210,10 @@ impl ShardDrive for LocalDrive {
         version: ChunkVersion,
         blocks: Range<u32>,
     ) -> Pending<Result<Bytes, ShardError>> {
-        match self.read_from_cache(shard, version, &blocks) {
+        let caching = self.shards.popularity.note(shard, blocks.start, blocks.len());
+        match (caching == Caching::PageCache).then(|| self.read_from_cache(shard, version, &blocks)).flatten() {
             Some(bytes) => Box::pin(std::future::ready(Ok(bytes))),
-            None => self.run_on_shard(move |drive| Ok(drive.read_now(shard, version, blocks))),
+            None => self.run_on_shard(move |drive| Ok(drive.read_now(shard, version, blocks, caching))),
         }
     }
 

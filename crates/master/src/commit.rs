@@ -109,6 +109,8 @@ impl Master {
 
     pub(crate) async fn run_committer(self: Arc<Self>, mut queue: mpsc::Receiver<Proposal>) {
         while let Some(first) = queue.recv().await {
+            // Lets the requests that are ready join in.
+            tokio::task::yield_now().await;
             let (mut proposals, mut next) = (Vec::new(), Some(first));
             let (mut bytes, mut edits) = (0, 0);
             while let Some(proposal) = next {

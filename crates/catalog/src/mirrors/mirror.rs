@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use bytes::Bytes;
-use drive::{CATALOG_DIRECTORY, DriveError, LocalDrive, Pending};
+use drive::{CATALOG_DIRECTORY, Clearing, DriveError, LocalDrive, Pending};
 use parking_lot::Mutex;
 use seams::{Caching, DIRECT_ALIGN_BYTES, File, Open};
 
@@ -14,8 +14,6 @@ use super::list::MirrorId;
 use crate::frame::{self, Parsed};
 
 const READ_BYTES: usize = 1 << 20;
-/// A sync is much quicker when the write before it needed no new space, so small appends clear some ahead.
-const CLEAR_AHEAD_BYTES: usize = 256 << 10;
 pub const MIRROR_PREFIX: &str = "mirror-";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,7 +39,7 @@ pub struct Mirror {
 struct Tail {
     segment: Segment,
     file: Box<dyn File>,
-    cleared_to: u64,
+    clearing: Clearing,
 }
 
 /// Whole, sound frames.
@@ -187,26 +185,18 @@ impl Mirror {
         self.run(move |mirror| {
             let open = mirror.tail.lock().take().filter(|tail| tail.segment == segment);
             let is_new = open.is_none();
-            let mut tail = match open {
+            let tail = match open {
                 Some(tail) => tail,
-                None => Tail { segment, file: mirror.open_or_create(&segment.name())?, cleared_to: 0 },
+                None => Tail { segment, file: mirror.open_or_create(&segment.name())?, clearing: Clearing::default() },
             };
-            let (offset, end) = (position - segment.start, position - segment.start + frame.len() as u64);
-            if end > tail.cleared_to && frame.len() < CLEAR_AHEAD_BYTES / 4 {
-                let mut padded = mirror.drive.buffers().take(CLEAR_AHEAD_BYTES);
-                padded[..frame.len()].copy_from_slice(&frame);
-                padded[frame.len()..].fill(0);
-                tail.file.write_at(&padded, offset, Caching::Direct)?;
-                tail.cleared_to = offset + padded.len() as u64;
-            } else {
-                tail.file.write_at(&frame, offset, Caching::Direct)?;
-            }
+            tail.clearing.prepare(&*tail.file, mirror.drive.buffers(), position - segment.start, frame.len())?;
+            tail.file.write_at(&frame, position - segment.start, Caching::Direct)?;
             tail.file.sync()?;
             if is_new {
                 mirror.sync_names()?;
             }
             *mirror.tail.lock() = Some(tail);
-            mirror.set_end(segment.start + end);
+            mirror.set_end(position + frame.len() as u64);
             Ok(())
         })
     }

@@ -2,13 +2,14 @@
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::Duration;
 
 use bytes::Bytes;
 use drive::{Buffer, block};
 use erasure::Protection;
 use parking_lot::Mutex;
-use seams::Caching;
-use tokio::sync::oneshot;
+use tokio::sync::{Notify, oneshot};
 
 use super::idle::{IdleChunks, Use};
 use super::open::OpenChunk;
@@ -21,6 +22,8 @@ use crate::{ChunkStore, Extent, Place, Run};
 const BATCH_BYTES: usize = 6 << 20;
 /// A backlog this large is worth a stripe of its own, beside the one that is syncing.
 const SECOND_WRITER_BYTES: usize = 3 << 20;
+/// Only matters when a commit is held up.
+const LONGEST_GATHERING: Duration = Duration::from_millis(2);
 
 type Placed = Result<(Extent, Receipt), WriteError>;
 
@@ -68,6 +71,26 @@ impl Gatherer {
 pub struct Batches {
     queues: Mutex<HashMap<Protection, Queue>>,
     most_writers: usize,
+    /// Pieces that are durable, and whose uploads have not ended.
+    committing: AtomicUsize,
+    has_changed: Notify,
+}
+
+/// Counts a batch's pieces as committing, until the last of their receipts is dropped.
+pub struct Committing(Arc<ChunkStore>, usize);
+
+impl Committing {
+    fn new(store: &Arc<ChunkStore>, pieces: usize) -> Self {
+        store.batches.committing.fetch_add(pieces, Relaxed);
+        Self(store.clone(), pieces)
+    }
+}
+
+impl Drop for Committing {
+    fn drop(&mut self) {
+        self.0.batches.committing.fetch_sub(self.1, Relaxed);
+        self.0.batches.has_changed.notify_waiters();
+    }
 }
 
 #[derive(Default)]
@@ -79,7 +102,7 @@ struct Queue {
 
 impl Batches {
     pub fn new(most_writers: usize) -> Self {
-        Self { queues: Mutex::default(), most_writers }
+        Self { queues: Mutex::default(), most_writers, committing: AtomicUsize::new(0), has_changed: Notify::new() }
     }
 
     fn submit(store: &Arc<ChunkStore>, protection: Protection, bytes: Bytes) -> oneshot::Receiver<Placed> {
@@ -92,7 +115,28 @@ impl Batches {
             queue.writers += 1;
             tokio::spawn(write_batches(store.clone(), protection));
         }
+        store.batches.has_changed.notify_waiters();
         answer
+    }
+
+    /// A stripe costs the same syncs however little it holds. So while more uploads are about to finish than are
+    /// waiting here, and are likely to be followed by others, the few wait for them. A lone upload never waits.
+    async fn gather(&self, protection: Protection) {
+        let is_worth_writing = || {
+            let queue = &self.queues.lock()[&protection];
+            let count = queue.waiting.len();
+            count == 0 || count >= self.committing.load(Relaxed) || queue.bytes >= SECOND_WRITER_BYTES
+        };
+        let wait = async {
+            loop {
+                let changed = self.has_changed.notified();
+                if is_worth_writing() {
+                    return;
+                }
+                changed.await;
+            }
+        };
+        let _ = tokio::time::timeout(LONGEST_GATHERING, wait).await;
     }
 
     /// `None` ends the writer that asked.
@@ -114,7 +158,10 @@ impl Batches {
 }
 
 async fn write_batches(store: Arc<ChunkStore>, protection: Protection) {
-    while let Some((pieces, replies)) = store.batches.next(protection) {
+    loop {
+        store.batches.gather(protection).await;
+        let Some((pieces, replies)) = store.batches.next(protection) else { return };
+        let committing = Arc::new(Committing::new(&store, pieces.len()));
         let written = match write_stripe(&store, protection, &pieces).await {
             // A new chunk may find another set, or room.
             Err(WriteError::NoQuorum { .. } | WriteError::Full) => write_stripe(&store, protection, &pieces).await,
@@ -124,6 +171,8 @@ async fn write_batches(store: Arc<ChunkStore>, protection: Protection) {
         for (piece, reply) in pieces.into_iter().zip(replies) {
             let length = piece.len() as u32;
             let placed = written.as_ref().map(|(chunk, run)| chunk.account_for(Place { run: *run, offset, length }));
+            let placed =
+                placed.map(|(extent, receipt)| (extent, Receipt { _batch: Some(committing.clone()), ..receipt }));
             let _ = reply.send(placed.map_err(Clone::clone));
             offset += length;
         }
@@ -148,7 +197,7 @@ async fn write_stripe(
         offset += piece.len();
     }
     let run = Run { first_block: chunk.next_block(), blocks: cell_blocks, cell_blocks };
-    let in_flight = chunk.send(store, &chunk.encode(stripe, length), Caching::Direct, true);
+    let in_flight = chunk.send(store, &chunk.encode(stripe, length), true);
     chunk.confirm(in_flight).await?;
     Ok((chunk, run))
 }

@@ -43,6 +43,7 @@ pub struct Receipt {
     /// The index and good length of each shard that missed a write.
     pub short: Vec<(u8, u32)>,
     _lease: Arc<Lease>,
+    _batch: Option<Arc<batch::Committing>>,
 }
 
 /// An upload that is durable on the drives, and not yet committed.
@@ -78,7 +79,7 @@ struct Sink {
 impl Sink {
     /// Waits for the last input to be hashed, and starts on this one.
     async fn hash(&mut self, input: Input) {
-        self.md5 = self.store.hasher.update((&mut self.md5).await, input);
+        self.md5 = self.store.hasher.update((&mut self.md5).await, input, self.store.budget.transfers());
     }
 
     fn keep(&mut self, (extent, receipt): (Extent, Receipt)) {

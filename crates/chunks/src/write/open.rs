@@ -6,7 +6,6 @@ use bytes::Bytes;
 use drive::block::{self, BLOCK_BYTES, PAYLOAD_BYTES, Stamp};
 use drive::{Append, Buffer, ChunkId, Pending, ShardError};
 use erasure::{Codec, Layout, Protection};
-use seams::Caching;
 
 use super::{Receipt, WriteError};
 use crate::{Chunk, ChunkMaster, ChunkStore, Epoch, Extent, Overloaded, Place, ShardState};
@@ -98,7 +97,7 @@ impl OpenChunk {
     }
 
     /// Sends each drive its cell, all at once.
-    pub fn send(&mut self, store: &ChunkStore, stripe: &Bytes, data_caching: Caching, sync: bool) -> InFlight {
+    pub fn send(&mut self, store: &ChunkStore, stripe: &Bytes, sync: bool) -> InFlight {
         let cell_bytes = stripe.len() / self.layout().shards();
         let append = |index: usize| -> Pending<_> {
             let Some(drive) = store.reach.drive(self.chunk.shards[index].drive) else {
@@ -109,7 +108,6 @@ impl OpenChunk {
                 version: self.chunk.version,
                 first_block: self.next_block,
                 blocks: stripe.slice(index * cell_bytes..(index + 1) * cell_bytes),
-                caching: if index < self.layout().data() { data_caching } else { Caching::Direct },
                 sync,
             })
         };
@@ -152,7 +150,7 @@ impl OpenChunk {
         let (chunk, version) = (self.chunk.id, self.chunk.version);
         (
             Extent { chunk, place },
-            Receipt { chunk, version, blocks: self.synced_blocks, short, _lease: self.lease.clone() },
+            Receipt { chunk, version, blocks: self.synced_blocks, short, _lease: self.lease.clone(), _batch: None },
         )
     }
 }

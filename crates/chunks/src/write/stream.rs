@@ -2,7 +2,6 @@
 
 use drive::Buffer;
 use drive::block::{self, BLOCK_BYTES, PAYLOAD_BYTES};
-use seams::Caching;
 
 use super::idle::{IdleChunks, Use};
 use super::open::{InFlight, OpenChunk};
@@ -92,7 +91,7 @@ impl Streamer {
 
         let is_crowded = affordable_cell_blocks(sink, &chunk) < place.run.cell_blocks / 2;
         let ends_run = sink.unplaced == 0 || is_crowded || chunk.is_spent_after(stripe.cell_blocks);
-        let in_flight = chunk.send(&sink.store, &encoded, Caching::Direct, ends_run);
+        let in_flight = chunk.send(&sink.store, &encoded, ends_run);
         drop(encoded);
         if !ends_run {
             (self.chunk, self.unsynced, self.in_flight) = (Some(chunk), Some(place), Some(in_flight));
