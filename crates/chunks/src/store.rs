@@ -13,7 +13,7 @@ use crate::read::Decoders;
 use crate::write::{Batches, IdleChunks};
 use crate::{Chunk, WriteError};
 
-pub const TRANSFER_BUDGET_BYTES: usize = 112 << 20;
+pub const TRANSFER_BUDGET_BYTES: usize = 80 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("the server is overloaded")]

@@ -10,7 +10,7 @@ use fjall::{Database, Keyspace, KeyspaceCreateOptions, Readable, Snapshot};
 use super::{Index, IndexEngine, Order, View, Visit};
 use crate::Batch;
 
-const CACHE_BYTES: u64 = 32 << 20;
+const CACHE_BYTES: u64 = 24 << 20;
 /// A memtable takes about twice its nominal size, and a few can be waiting to be flushed.
 const MEMTABLE_BYTES: u64 = 8 << 20;
 const OPEN_FILES: usize = 128;

@@ -15,6 +15,9 @@ mod window;
 pub(crate) use decoders::Decoders;
 use window::Window;
 
+/// Shared by all healthy downloads. With many of them the drives are kept busy without each reading far ahead.
+const WINDOWS_BYTES: usize = 16 << 20;
+
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum ReadError {
     #[error("read quorum is lost: chunk {chunk} needs {needed} shards and {available} can be read")]
@@ -91,7 +94,9 @@ impl Download {
     fn plan(&self) -> Option<Window> {
         let Piece { chunk, place } = self.unread.front()?;
         let length = place.length_in_stripe(chunk.layout.data()).min(self.store.budget.share() as u32);
-        Some(Window::plan(&self.store, Piece { chunk: chunk.clone(), place: place.slice(0..length) }))
+        let mut window = Window::plan(&self.store, Piece { chunk: chunk.clone(), place: place.slice(0..length) });
+        window.shorten(WINDOWS_BYTES / self.store.budget.transfers().max(1));
+        Some(window)
     }
 
     fn start(&mut self, mut window: Window, charge: Charge) -> (Window, Charge) {

@@ -57,6 +57,19 @@ impl Window {
         Self { piece, cuts, is_direct, fetches: Vec::new() }
     }
 
+    /// Keeps whole cells, up to about `bytes`. A window that needs decoding stays whole, since it reads every shard.
+    pub fn shorten(&mut self, bytes: usize) {
+        if self.is_direct.iter().all(|&is_direct| is_direct) {
+            let mut kept = 0;
+            self.cuts.retain(|cut| {
+                let has_room = kept < bytes;
+                kept += if has_room { cut.bytes.len() } else { 0 };
+                has_room
+            });
+            self.piece.place.length = kept as u32;
+        }
+    }
+
     pub fn length(&self) -> u32 {
         self.piece.place.length
     }
