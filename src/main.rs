@@ -6,6 +6,7 @@ use clap::{Parser, Subcommand};
 
 mod commands;
 mod environment;
+mod pools;
 mod serve;
 mod state;
 

@@ -10,11 +10,15 @@ use serde::de::DeserializeOwned;
 use crate::{environment, state};
 
 mod bench;
+mod bucket;
 mod config;
+mod growth;
 mod object;
 mod output;
 mod plan;
 mod status;
+mod trash;
+mod work;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Common options")]
@@ -51,6 +55,25 @@ pub enum Command {
     /// Read and change live settings
     #[command(subcommand)]
     Config(config::Config),
+    /// Change a bucket's own settings
+    #[command(subcommand)]
+    Bucket(bucket::Bucket),
+    /// Verify every shard now, and repair what is bad
+    Scrub(work::Wait),
+    /// Bring old data to the present layout
+    Recode(work::Recode),
+    /// Add or drain a drive, online
+    #[command(subcommand)]
+    Drive(growth::Drive),
+    /// Add or drain a pool, online
+    #[command(subcommand)]
+    Pool(growth::Pool),
+    /// Watch, pause, resume or cancel background work
+    #[command(subcommand)]
+    Work(work::Work),
+    /// List, restore or purge deleted objects
+    #[command(subcommand)]
+    Trash(trash::Trash),
     /// Load any S3 endpoint, checking every byte read
     Bench(bench::Bench),
     /// Print the root key and endpoint as AWS_* variables, for `eval "$(shardwell env)"`
@@ -71,6 +94,13 @@ impl Command {
                 Self::Status => status::run(options).await,
                 Self::Object(object) => object.run(options).await,
                 Self::Config(config) => config.run(options).await,
+                Self::Bucket(bucket) => bucket.run(options).await,
+                Self::Scrub(wait) => work::scrub(&wait, options).await,
+                Self::Recode(recode) => recode.run(options).await,
+                Self::Drive(drive) => drive.run(options).await,
+                Self::Pool(pool) => pool.run(options).await,
+                Self::Work(work) => work.run(options).await,
+                Self::Trash(trash) => trash.run(options).await,
                 Self::Bench(bench) => bench.run(options).await,
                 Self::Env => print_variables(options),
             }
@@ -93,6 +123,11 @@ fn print_variables(options: &Options) -> Result<()> {
     ];
     let export = |(name, value): (&str, &str)| format!("export {name}='{}'", value.replace('\'', r"'\''"));
     options.print(&std::collections::BTreeMap::from(variables), |_| variables.map(export).join("\n"))
+}
+
+/// The arguments that have a value.
+fn given<'a>(arguments: &[(&'a str, Option<&'a str>)]) -> Vec<(&'a str, &'a str)> {
+    arguments.iter().filter_map(|&(name, value)| Some((name, value?))).collect()
 }
 
 /// Splits `BUCKET/KEY`.

@@ -29,7 +29,7 @@ fn describe(object: &ObjectReport) -> String {
 }
 
 fn describe_extent(extent: &ExtentReport) -> String {
-    let ExtentReport { part, pool, set, chunk, version, data, parity, .. } = extent;
+    let ExtentReport { part, pool, set, chunk, version, data, layout, .. } = extent;
     let row = |(index, shard): (usize, &ShardReport)| {
         let file = shard.file.strip_prefix(&shard.drive).unwrap_or(&shard.file).trim_start_matches('/');
         let kind = if index < *data { "data" } else { "parity" };
@@ -43,7 +43,7 @@ fn describe_extent(extent: &ExtentReport) -> String {
         ]
     };
     format!(
-        "Part {part}: {} in chunk {chunk}, version {version}, pool {pool}, set {set}, layout {data}+{parity}\n{}",
+        "Part {part}: {} in chunk {chunk}, version {version}, pool {pool}, set {set}, layout {layout}\n{}",
         bytes(extent.length.into()),
         table(["Shard", "Node", "Drive", "File", "Size", "State"], extent.shards.iter().enumerate().map(row))
     )

@@ -1,8 +1,12 @@
-use admin::{DriveReport, SetReport, StatusReport};
+use std::time::Duration;
+
+use admin::{DriveReport, SetReport, StatusReport, WorkReport};
 use anyhow::Result;
 
 use super::Options;
 use super::output::{bytes, printable, table};
+
+const LOST_OBJECTS_SHOWN: usize = 20;
 
 pub async fn run(options: &Options) -> Result<()> {
     options.print(&options.call("status", &[]).await?, describe)
@@ -15,22 +19,49 @@ fn describe(status: &StatusReport) -> String {
         let (chunks, catalog) = (&status.chunks, &status.catalog);
         summary.extend([
             format!(
-                "Objects:  {}, {} live, {} in the trash",
+                "Objects:  {}, {} live, {} in the trash, {} reclaimable",
                 status.objects,
                 bytes(status.live_bytes),
-                bytes(status.trash_bytes)
+                bytes(status.trash_bytes),
+                bytes(status.reclaimable_bytes)
             ),
             format!("Space:    {} free of {}, after parity", bytes(status.free_bytes), bytes(status.capacity_bytes)),
             format!("Chunks:   {}, {} degraded, {} lost", chunks.total, chunks.degraded, chunks.lost),
             format!("Catalog:  {} of {} mirrors", catalog.mirrors, catalog.wanted_mirrors),
         ]);
+        if status.recode_bytes > 0 {
+            summary.push(format!("Recode:   would rewrite {}", bytes(status.recode_bytes)));
+        }
+        summary.extend(
+            status
+                .last_scrub
+                .iter()
+                .map(|last| format!("Scrubbed: {}, {} damaged shards", last.finished, last.damaged_shards)),
+        );
+        summary.extend(status.work.iter().map(|work| format!("Work:     {}", describe_work(work))));
         let header = ["Pool", "Set", "Layout", "Online", "Can lose and read", "Can lose and write"];
         sections.push(table(header, status.sets.iter().map(set_row)));
     }
     sections.insert(0, summary.join("\n"));
     sections.push(table(["Drive", "Set", "State", "Shards", "Free", "Catalog"], status.drives.iter().map(drive_row)));
-    sections.push(status.notes.iter().map(|note| format!("Note: {}\n", printable(note))).collect());
+    sections.push(
+        status.notes.iter().map(|note| format!("Note: {}\n", printable(note))).collect::<String>()
+            + &lost_objects(status, LOST_OBJECTS_SHOWN),
+    );
     sections.join("\n\n")
+}
+
+pub fn lost_objects(status: &StatusReport, most: usize) -> String {
+    let lines = status.lost_objects.iter().take(most).map(|name| format!("Lost: {}\n", printable(name)));
+    lines
+        .chain((status.lost_objects.len() > most).then(|| "Lost: more, which `status --json` lists\n".into()))
+        .collect()
+}
+
+pub fn describe_work(WorkReport { kind, state, bytes_left, seconds_left }: &WorkReport) -> String {
+    let time = seconds_left
+        .map(|seconds| format!(", about {}", humantime::format_duration(Duration::from_secs(seconds.max(1)))));
+    format!("{kind} is {state}, {} left{}", bytes(*bytes_left), time.unwrap_or_default())
 }
 
 fn set_row(set: &SetReport) -> [String; 6] {

@@ -27,7 +27,7 @@ const MOST_REFUSALS: usize = 128;
 /// Large socket reads are cheaper, but only so many connections can be afforded them.
 const ROOMY_CONNECTIONS: usize = 64;
 const ROOMY_BUFFER_BYTES: usize = 128 << 10;
-const BUFFER_BYTES: usize = limits::HEAD_BYTES + (4 << 10);
+const BUFFER_BYTES: usize = limits::HEAD_BYTES;
 const HANDSHAKE_PATIENCE: Duration = Duration::from_secs(10);
 const LINGER: Duration = Duration::from_secs(2);
 

@@ -7,9 +7,8 @@ use std::time::Duration;
 
 use admin::{Admin, Here};
 use anyhow::{Context, Result, bail};
-use chunks::ChunkStore;
 use drive::Buffers;
-use master::{Boot, Node, Opened, Settings, Waiting};
+use master::{Boot, Node, Settings, Waiting};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
@@ -18,16 +17,16 @@ use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::prelude::*;
 
 use crate::environment::{self, variable};
-use crate::state;
+use crate::{pools, state};
 
 mod descriptors;
 mod http;
-mod pools;
 mod stall;
 mod tls;
 
 /// Beyond the transfers' budget, for batches, the log and background work.
 const ARENA_BYTES: usize = chunks::TRANSFER_BUDGET_BYTES + (48 << 20);
+const LONGEST_CLOSING: Duration = Duration::from_secs(600);
 const NUDGE_EVERY: Duration = Duration::from_millis(500);
 
 #[derive(clap::Args)]
@@ -123,7 +122,7 @@ impl Serve {
             engine: Arc::new(catalog::Fjall),
             buffers: Buffers::new(ARENA_BYTES)?,
             open_shards: descriptors.open_shards,
-            inline_lookups: threads - 1,
+            threads,
             waiting,
             stop: CancellationToken::new(),
         };
@@ -153,16 +152,15 @@ impl Serve {
         tracing::info!("listening on {url}");
         tokio::select! {
             () = server.run(listener, closing) => Ok(()),
-            Err(error) = open(boot, &node, threads) => Err(error),
+            Err(error) = open(boot, &node) => Err(error),
             () = signals => bail!("stopped with requests in flight"),
         }
     }
 }
 
-async fn open(boot: Boot, node: &Node, threads: usize) -> Result<()> {
-    let (buffers, workers) = (boot.buffers.clone(), boot.seams.disk.workers(threads));
-    let master = boot.start().await?;
-    let health = master.health();
+async fn open(boot: Boot, node: &Node) -> Result<()> {
+    let opened = boot.start().await?;
+    let health = opened.master.health();
     let mounts = health.drives.iter().filter(|drive| drive.member.is_mount).map(|drive| drive.member.path.clone());
     if let Err(error) = state::remember_mounts(mounts.collect()) {
         tracing::warn!("{error:#}");
@@ -171,19 +169,19 @@ async fn open(boot: Boot, node: &Node, threads: usize) -> Result<()> {
         let warning = if set.layout.parity() == 0 { ", with no parity" } else { "" };
         tracing::info!("{}: {} of {} drives online, layout {}{warning}", set.id, set.online, set.members, set.layout);
     }
-    node.open(Opened { chunks: ChunkStore::new(master.clone(), master.reach(), buffers, workers, threads), master });
+    node.open(opened);
     tracing::info!("ready");
     Ok(())
 }
 
-/// The first signal lets requests in flight finish. The future ends at a second.
+/// The first signal lets requests in flight finish. The future ends at a second, or if they take too long.
 fn await_signals(closing: CancellationToken) -> Result<impl Future<Output = ()>> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     Ok(async move {
         tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
         tracing::info!("stopping once the requests in flight have ended");
         closing.cancel();
-        tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
+        tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {}, () = tokio::time::sleep(LONGEST_CLOSING) => {} }
     })
 }
 

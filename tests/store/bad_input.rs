@@ -49,6 +49,7 @@ async fn what_is_not_built_is_refused_and_not_ignored() {
         "PUT /bucket/key?renameObject",
         "PUT /bucket/key?partNumber=1",
         "PUT /bucket/key?tagging",
+        "PUT /bucket/key?x-amz-copy-source=bucket%2Fother",
         "DELETE /bucket/key?anything",
         "DELETE /bucket/key?anything=1",
         "DELETE /bucket?metadataConfiguration",

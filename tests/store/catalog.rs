@@ -6,7 +6,6 @@ use std::path::PathBuf;
 use futures::future::join_all;
 
 use crate::harness::*;
-use crate::quorums::flip_byte;
 
 fn catalog_entries(server: &Server, drive: usize, prefix: &str) -> Vec<PathBuf> {
     let children = |path| fs::read_dir(path).into_iter().flatten().map(|entry| entry.unwrap().path());
@@ -104,12 +103,7 @@ async fn an_old_mirror_is_never_taken_for_the_truth() {
         .await;
         server.await_mirrors().await;
         for &drive in pair {
-            let copy = std::process::Command::new("cp")
-                .arg("-a")
-                .args([format!("out{drive}"), format!("saved{drive}")])
-                .current_dir(server.path(""))
-                .status();
-            assert!(copy.unwrap().success());
+            server.copy_directory(&format!("out{drive}"), &format!("saved{drive}"));
         }
         server.put_back(pair.to_vec());
         server.await_offline(0).await;
@@ -160,4 +154,45 @@ async fn a_damaged_log_is_not_mistaken_for_a_short_one() {
     server.kill();
     flip_byte(&catalog_entries(&server, 1, "log-")[0], 5 * 4096 + 20);
     server.launch("d1").await.await_log("newest log").await;
+}
+
+#[tokio::test]
+async fn a_log_is_pieced_together_from_damaged_mirrors() {
+    let mut server = Server::new("d{1...3}").await;
+    let samples = Samples::stored_in(&server.s3).await;
+    let mirrors = server.drives_where("has_mirror", true);
+    server.kill();
+    for (frame, &mirror) in [5, 8].into_iter().zip(&mirrors) {
+        flip_byte(&catalog_entries(&server, mirror, "log-")[0], frame * 4096 + 20);
+    }
+    for _ in 0..2 {
+        server.restart().await;
+        samples.verify(&server.s3).await;
+        server.text("scrub --wait");
+        server.await_health("healthy").await;
+    }
+}
+
+#[tokio::test]
+async fn an_old_copy_of_the_catalog_deletes_nothing() {
+    let mut server = Server::new("d1").await;
+    server.s3.put("old", "old").await.expect(200);
+    server.await_sealed("old").await;
+    server.kill();
+    server.copy_directory("d1/catalog", "backup");
+    server.restart().await;
+    server.s3.put("new", "new").await.expect(200);
+    server.kill();
+    fs::remove_dir_all(server.path("d1/catalog")).unwrap();
+    server.copy_directory("backup", "d1/catalog");
+    let files = server.shard_files(1);
+
+    server.restart().await;
+    eventually("the note", async || server.status()["notes"].to_string().contains("newer than the catalog")).await;
+    server.s3.object("DELETE", "old").await.expect(204);
+    server.text("trash purge bucket --yes");
+    eventually("the chunk is dropped", async || server.status()["chunks"]["total"] == 0).await;
+    server.restart().await;
+    server.await_idle().await;
+    assert_eq!(server.shard_files(1), files);
 }

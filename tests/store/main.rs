@@ -3,13 +3,19 @@
 
 mod bad_input;
 mod catalog;
+mod collection;
 mod command_line;
 mod crashes;
 mod directories;
+mod growth;
 mod harness;
+mod layouts;
 mod listing;
+mod mounts;
 mod multipart;
 mod objects;
 mod quorums;
+mod repair;
 mod serving;
 mod signatures;
+mod trash;

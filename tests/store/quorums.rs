@@ -1,6 +1,3 @@
-use std::os::unix::fs::FileExt;
-use std::path::Path;
-
 use crate::harness::*;
 
 async fn health_paths(server: &Server) -> [u16; 2] {
@@ -147,15 +144,10 @@ async fn a_set_without_quorum_leaves_the_writes_to_another() {
     }
 }
 
-pub fn flip_byte(file: &Path, offset: u64) {
-    let (file, mut byte) = (std::fs::File::options().read(true).write(true).open(file).unwrap(), [0]);
-    file.read_exact_at(&mut byte, offset).unwrap();
-    file.write_all_at(&[!byte[0]], offset).unwrap();
-}
-
 #[tokio::test]
 async fn damage_is_read_around_and_beyond_parity_is_an_error() {
     let server = Server::new("d{1...16}").await;
+    server.text("work pause repair");
     let (s3, body) = (&server.s3, random_bytes(1, MIB));
     s3.put("key", body.clone()).await.expect(200);
     let files: Vec<_> = (0..16).map(|index| server.shard_file("key", index)).collect();
@@ -169,4 +161,30 @@ async fn damage_is_read_around_and_beyond_parity_is_an_error() {
     assert!(s3.get("key").await.expect(200).body == body);
     flip_byte(&files[4], block(20));
     s3.get("key").await.expect_error(503, "ServiceUnavailable");
+    s3.put("good", "good").await.expect(200);
+    s3.copy("key", "good").await.expect_error(503, "ServiceUnavailable");
+}
+
+#[tokio::test]
+async fn drives_that_leave_and_return_during_an_upload_are_not_trusted() {
+    use tokio::io::AsyncWriteExt;
+    let server = Server::new("d{1...16}").await;
+    let body = random_bytes(1, 16 * MIB);
+    let mut stream = server.s3.object("PUT", "key").begin(body.len()).await;
+    stream.write_all(&body[..8 * MIB]).await.unwrap();
+    eventually("a stripe is written", async || server.shard_bytes(1) > 500_000).await;
+    server.take_out(1..=5);
+    server.await_offline(5).await;
+    server.put_back(1..=5);
+    server.await_offline(0).await;
+    // The server may answer before it has read all of this.
+    let _ = stream.write_all(&body[8 * MIB..]).await;
+    Answer::ending(stream).await.expect_error(503, "ServiceUnavailable");
+}
+
+#[tokio::test]
+async fn lowering_the_parity_keeps_the_mirrors_that_an_upload_needs() {
+    let server = Server::new("d{1...16}").await;
+    server.text("config set parity 1");
+    assert_eq!(server.status()["catalog"]["mirrors"], 5);
 }

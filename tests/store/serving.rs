@@ -115,3 +115,24 @@ async fn connections_past_the_limit_are_told_to_slow_down() {
     held.clear();
     eventually("requests are served again", async || server.s3.call("GET /").await.status == 200).await;
 }
+
+#[tokio::test]
+async fn uploads_that_stall_hold_up_nobody() {
+    let server = Server::small().await;
+    let mut stalled = Vec::new();
+    for number in 0..60 {
+        let mut stream =
+            server.s3.object("PUT", &format!("stalled-{number}")).header("expect", "100-continue").begin(9 * MIB).await;
+        stream.read_exact(&mut [0; "HTTP/1.1 100 Continue\r\n\r\n".len()]).await.unwrap();
+        stream.write_all(&[0; 1000]).await.unwrap();
+        stalled.push(stream);
+    }
+    Samples::stored_in(&server.s3).await.verify(&server.s3).await;
+}
+
+#[tokio::test]
+async fn an_empty_body_with_expect_ends_the_connection() {
+    let server = Server::small().await;
+    let answer = server.s3.object("PUT", "key").header("expect", "100-continue").await.expect(200);
+    assert_eq!(answer.header("connection"), "close");
+}

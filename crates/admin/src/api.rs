@@ -1,18 +1,21 @@
 //! A call is `POST /?shardwell=NAME&ARGUMENT=VALUE`, signed like an S3 request. No bucket has that path.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use drive::SetId;
 use http::header::CONTENT_TYPE;
 use http::{Extensions, HeaderMap, HeaderValue, Method, Uri};
-use master::{Master, Name, Node, Settings};
+use master::{Control, Duty, Master, Name, Node, Settings};
 use s3::IntoS3;
 use s3s::route::S3Route;
 use s3s::{Body, S3Request, S3Response, S3Result, s3_error};
 use serde::Serialize;
+use serde_json::{Value, json};
 
-use crate::{object, status};
+use crate::arguments::{Arguments, Outcome, refused};
+use crate::{bucket, object, status, trash};
 
 pub const CALL_PARAMETER: &str = "shardwell";
 
@@ -27,33 +30,65 @@ pub struct Admin {
     pub here: Here,
 }
 
-struct Arguments(HashMap<String, String>);
-
-impl Arguments {
-    fn of(uri: &Uri) -> Self {
-        Self(form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes()).into_owned().collect())
-    }
-
-    fn optional(&self, name: &str) -> Option<&str> {
-        self.0.get(name).map(String::as_str)
-    }
-
-    fn get(&self, name: &str) -> S3Result<&str> {
-        self.optional(name).ok_or_else(|| s3_error!(InvalidArgument, "the call needs the argument {name}"))
-    }
+fn json(report: impl Serialize) -> Outcome<Value> {
+    serde_json::to_value(report).map_err(refused)
 }
 
-fn json(report: &impl Serialize) -> S3Result<S3Response<Body>> {
-    let body = serde_json::to_vec(report).map_err(s3s::S3Error::internal_error)?;
-    let headers = HeaderMap::from_iter([(CONTENT_TYPE, HeaderValue::from_static("application/json"))]);
-    Ok(S3Response::with_headers(body.into(), headers))
-}
-
-fn settings(master: &Master, only: Option<&str>) -> S3Result<S3Response<Body>> {
+fn settings(master: &Master, only: Option<&str>) -> Outcome<Value> {
     let names = only.map_or(Settings::NAMES.to_vec(), |name| vec![name]);
     let values: Result<BTreeMap<_, _>, _> =
         names.iter().map(|&name| master.setting(name).map(|value| (name, value))).collect();
-    json(&values.map_err(|error| s3_error!(InvalidArgument, "{error}"))?)
+    json(values.map_err(refused)?)
+}
+
+async fn control(master: &Master, arguments: &Arguments, control: Control) -> Outcome<()> {
+    let name = arguments.get("work")?;
+    let duty = Duty::ALL.into_iter().find(|duty| duty.to_string() == name);
+    master.control(duty.ok_or_else(|| refused(format!("there is no work called {name:?}")))?, control).await
+}
+
+/// The calls that only give an order. Its progress is in `status`.
+async fn order(master: &Master, call: &str, arguments: &Arguments) -> Outcome<()> {
+    match call {
+        "scrub" => master.order_scrub().await,
+        "recode" => master.order_recode(arguments.get("bucket")?, arguments.get("key")?, false).await,
+        "drive-drain" => master.drain_drive(arguments.get("path")?.as_ref()).await,
+        "pool-drain" => master.drain_pool(arguments.number("pool")?.unwrap_or(0)).await,
+        "work-pause" => control(master, arguments, Control::Pause).await,
+        "work-resume" => control(master, arguments, Control::Resume).await,
+        "work-cancel" => control(master, arguments, Control::Cancel).await,
+        other => Err(refused(format!("this server has no admin call {other:?}"))),
+    }
+}
+
+impl Admin {
+    async fn answer(&self, master: &Master, call: &str, arguments: &Arguments) -> Outcome<Value> {
+        match call {
+            "object-info" => {
+                let name = Name { bucket: arguments.get("bucket")?.into(), key: arguments.get("key")?.into() };
+                json(object::report(master, &name, &self.here).await?)
+            }
+            "config-get" => settings(master, arguments.optional("name")),
+            "config-set" => {
+                master.configure(arguments.get("name")?, arguments.get("value")?).await?;
+                settings(master, arguments.optional("name"))
+            }
+            "bucket-set" => json(bucket::set(master, arguments).await?),
+            "trash-list" => json(trash::list(master, arguments).await?),
+            "trash-restore" => json(trash::restore(master, arguments).await?),
+            "trash-purge" => json(trash::purge(master, arguments).await?),
+            "drive-add" => {
+                let (pool, set) = (arguments.number("pool")?, arguments.number("set")?);
+                let set = pool.map(|pool| SetId { pool, set: set.unwrap_or(1) });
+                json(master.add_drive(arguments.get("path")?.into(), set).await?)
+            }
+            "pool-add" => {
+                let paths = serde_json::from_str(arguments.get("paths")?).map_err(refused)?;
+                Ok(json!({ "pool": master.add_pool(paths, arguments.number("set-size")?).await? }))
+            }
+            call => order(master, call, arguments).await.map(|()| json!({})),
+        }
+    }
 }
 
 #[async_trait]
@@ -72,23 +107,11 @@ impl S3Route for Admin {
 
     async fn call(&self, request: S3Request<Body>) -> S3Result<S3Response<Body>> {
         let arguments = Arguments::of(&request.uri);
-        let call = arguments.get(CALL_PARAMETER)?;
-        if call == "status" {
-            return json(&status::report(&self.node, &self.here));
-        }
-        let master = &self.node.opened().map_err(IntoS3::into_s3)?.master;
-        match call {
-            "object-info" => {
-                let name = Name { bucket: arguments.get("bucket")?.into(), key: arguments.get("key")?.into() };
-                json(&object::report(master, &name, &self.here).await.map_err(IntoS3::into_s3)?)
-            }
-            "config-get" => settings(master, arguments.optional("name")),
-            "config-set" => {
-                let name = arguments.get("name")?;
-                master.configure(name, arguments.get("value")?).await.map_err(IntoS3::into_s3)?;
-                settings(master, Some(name))
-            }
-            other => Err(s3_error!(NotImplemented, "this server has no admin call {other:?}")),
-        }
+        let answer = match arguments.optional(CALL_PARAMETER).unwrap_or_default() {
+            "status" => json(status::report(&self.node, &self.here).await),
+            call => self.answer(&self.node.opened().map_err(IntoS3::into_s3)?.master, call, &arguments).await,
+        };
+        let headers = HeaderMap::from_iter([(CONTENT_TYPE, HeaderValue::from_static("application/json"))]);
+        Ok(S3Response::with_headers(answer.map_err(IntoS3::into_s3)?.to_string().into(), headers))
     }
 }

@@ -1,11 +1,16 @@
 //! The admin API and the health paths. The reports' types are the JSON that the commands print.
 
 mod api;
+mod arguments;
+mod bucket;
 mod health;
 mod object;
 mod status;
+mod trash;
 
 pub use api::{Admin, CALL_PARAMETER, Here};
+pub use bucket::BucketReport;
 pub use health::health_check;
 pub use object::{ExtentReport, ObjectReport, ShardReport};
-pub use status::{DriveReport, SetReport, StatusReport};
+pub use status::{DriveReport, SetReport, StatusReport, WorkReport};
+pub use trash::{PurgeReport, RestoreReport, TrashEntry};

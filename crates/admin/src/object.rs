@@ -23,6 +23,8 @@ pub struct ExtentReport {
     pub set: u16,
     pub chunk: String,
     pub version: u32,
+    /// Such as `12+4` or `3 replicas`. Replicas are one data shard and parity shards that equal it.
+    pub layout: String,
     pub data: usize,
     pub parity: usize,
     pub shards: Vec<ShardReport>,
@@ -50,6 +52,7 @@ pub async fn report(master: &Master, name: &Name, here: &Here) -> Result<ObjectR
             set: chunk.set.set,
             chunk: chunk.id.to_string(),
             version: chunk.version.0,
+            layout: chunk.layout.to_string(),
             data: chunk.layout.data(),
             parity: chunk.layout.parity(),
             shards: join_all((0..chunk.shards.len()).map(|index| shard_report(master, chunk, index, here))).await,
@@ -71,7 +74,7 @@ async fn shard_report(master: &Master, chunk: &Chunk, index: usize, here: &Here)
         (Err(ShardError::Offline | ShardError::Full | ShardError::Exhausted), _) => "offline",
         (Err(ShardError::Missing), _) | (_, ShardState::Missing) => "missing",
         (Err(ShardError::Stale { .. }), _) | (_, ShardState::Behind { .. }) => "stale",
-        (Ok(size), ShardState::Current) if *size >= drive::file_bytes(chunk.blocks) => "ok",
+        (Ok(file), ShardState::Current) if file.length >= drive::file_bytes(chunk.blocks) => "ok",
         _ => "corrupt",
     };
     let text = |path: Option<std::path::PathBuf>| path.unwrap_or_default().display().to_string();
@@ -79,7 +82,7 @@ async fn shard_report(master: &Master, chunk: &Chunk, index: usize, here: &Here)
         node: here.address.clone(),
         file: text(path.as_ref().map(|path| path.join(id.path()))),
         drive: text(path),
-        size: found.unwrap_or(0),
+        size: found.map_or(0, |file| file.length),
         state: state.into(),
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use master::{DriveHealth, Health, Node, SetHealth, State, Waiting};
+use master::{DriveHealth, Findings, Health, Membership, Node, Opened, Progress, Scrubbed, SetHealth, State, Waiting};
 use serde::{Deserialize, Serialize};
 
 use crate::Here;
@@ -16,11 +16,19 @@ pub struct StatusReport {
     pub objects: u64,
     pub live_bytes: u64,
     pub trash_bytes: u64,
+    /// Purged or padding, and still on the drives.
+    pub reclaimable_bytes: u64,
+    /// What `recode` would rewrite.
+    pub recode_bytes: u64,
     /// After parity, on the drives that are online.
     pub capacity_bytes: u64,
     pub free_bytes: u64,
     pub chunks: ChunkCounts,
     pub catalog: CatalogReport,
+    /// As `bucket/key`; the first thousand.
+    pub lost_objects: Vec<String>,
+    pub work: Vec<WorkReport>,
+    pub last_scrub: Option<ScrubReport>,
     pub sets: Vec<SetReport>,
     pub drives: Vec<DriveReport>,
 }
@@ -36,6 +44,22 @@ pub struct ChunkCounts {
 pub struct CatalogReport {
     pub mirrors: usize,
     pub wanted_mirrors: usize,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct WorkReport {
+    pub kind: String,
+    /// `running`, `paused` or `blocked`.
+    pub state: String,
+    pub bytes_left: u64,
+    pub seconds_left: Option<u64>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct ScrubReport {
+    pub finished: String,
+    pub chunks: u64,
+    pub damaged_shards: u64,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -83,9 +107,18 @@ impl DriveReport {
     }
 }
 
-pub fn report(node: &Node, here: &Here) -> StatusReport {
+pub async fn report(node: &Node, here: &Here) -> StatusReport {
     match node.opened() {
-        Ok(opened) => of_open_store(&opened.master.health(), here),
+        Ok(Opened { master, .. }) => {
+            let Findings { recode_bytes, lost_objects } = master.findings().await;
+            let work = master.progress(recode_bytes).into_iter().map(work_report).collect();
+            let last_scrub = master.last_scrub().map(|Scrubbed { finished, chunks, damaged_shards }| ScrubReport {
+                finished: humantime::format_rfc3339_seconds(finished.into()).to_string(),
+                chunks,
+                damaged_shards,
+            });
+            StatusReport { recode_bytes, lost_objects, work, last_scrub, ..of_open_store(&master.health(), here) }
+        }
         Err(Waiting { reason, drives }) => {
             let mut notes = vec![reason];
             let drives =
@@ -96,9 +129,19 @@ pub fn report(node: &Node, here: &Here) -> StatusReport {
     }
 }
 
-fn of_open_store(health: &Health, here: &Here) -> StatusReport {
-    let mut notes: Vec<String> = health.sets.iter().filter_map(note_on).collect();
-    let drive = |drive: &DriveHealth| DriveReport {
+fn work_report(Progress { duty, activity, bytes_left, time_left }: Progress) -> WorkReport {
+    let state = format!("{activity:?}").to_lowercase();
+    WorkReport { kind: duty.to_string(), state, bytes_left, seconds_left: time_left.map(|time| time.as_secs()) }
+}
+
+fn drive_report(drive: &DriveHealth, here: &Here, notes: &mut Vec<String>) -> DriveReport {
+    let plain = DriveReport::new(here, &drive.member.path, drive.problem.as_ref(), notes);
+    if drive.needs_replacing {
+        notes.push(format!("replace {}: it has been offline for longer than repair.after", plain.path));
+    }
+    let is_draining = drive.problem.is_none() && drive.member.membership == Membership::Draining;
+    DriveReport {
+        state: if is_draining { "draining".into() } else { plain.state },
         pool: drive.member.set.pool,
         set: drive.member.set.set,
         shard_bytes: drive.shard_bytes,
@@ -106,9 +149,17 @@ fn of_open_store(health: &Health, here: &Here) -> StatusReport {
         free_bytes: drive.space.free_bytes,
         has_mirror: drive.has_mirror,
         has_index: drive.has_index,
-        ..DriveReport::new(here, &drive.member.path, drive.problem.as_ref(), &mut notes)
-    };
-    let drives = health.drives.iter().map(drive).collect();
+        ..plain
+    }
+}
+
+fn of_open_store(health: &Health, here: &Here) -> StatusReport {
+    let mut notes: Vec<String> = health.sets.iter().filter_map(note_on).collect();
+    let drives = health.drives.iter().map(|drive| drive_report(drive, here, &mut notes)).collect();
+    if health.unknown_files > 0 {
+        let files = health.unknown_files;
+        notes.push(format!("{files} shard files are newer than the catalog, which may be an old copy; nothing is deleted while they are there"));
+    }
     let mut sharers: BTreeMap<u64, u64> = BTreeMap::new();
     let online = || health.drives.iter().filter(|drive| drive.problem.is_none());
     online().for_each(|drive| *sharers.entry(drive.space.file_system).or_default() += 1);
@@ -135,12 +186,14 @@ fn of_open_store(health: &Health, here: &Here) -> StatusReport {
         objects: health.objects,
         live_bytes: health.live_bytes,
         trash_bytes: health.trash_bytes,
+        reclaimable_bytes: health.reclaimable_bytes,
         capacity_bytes: usable(|drive| drive.space.total_bytes),
         free_bytes: usable(|drive| drive.room_bytes),
         chunks: ChunkCounts { total: health.chunks, degraded: health.degraded_chunks, lost: health.lost_chunks },
         catalog: CatalogReport { mirrors: health.mirrors, wanted_mirrors: health.wanted_mirrors },
         sets: health.sets.iter().map(set_report).collect(),
         drives,
+        ..StatusReport::default()
     }
 }
 

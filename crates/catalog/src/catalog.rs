@@ -16,8 +16,9 @@ use crate::raft::{self, Raft, Storage};
 use crate::{Batch, CatalogError, IndexEngine, Mirroring, OpenError, View, checkpoint};
 
 const UPKEEP_RETRY: Duration = Duration::from_secs(1);
-/// A checkpoint is due when the log outgrows both this and the last checkpoint.
-const SHORTEST_CHECKPOINTED_LOG_BYTES: u64 = 8 << 20;
+/// An index of up to this much is rebuilt in about a second.
+const QUICKLY_REBUILT_BYTES: u64 = 32 << 20;
+const SHRINK_PATIENCE: Duration = Duration::from_secs(600);
 
 #[derive(Clone)]
 pub struct Options {
@@ -118,28 +119,54 @@ impl Catalog {
         CatalogStatus { is_writable, mirrors: mirrors.current_drives(), wanted: mirrors.wanted(), index: index.drive() }
     }
 
-    /// Returns when as many of the wanted mirrors exist as the online drives allow.
-    pub async fn mirror(&self, wanted: Mirroring) {
+    /// Succeeds once as many of the wanted mirrors exist as the online drives allow.
+    pub async fn mirror(&self, wanted: Mirroring) -> Result<(), CatalogError> {
         let mirrors = &self.storage.mirrors;
         if mirrors.wanted() != wanted {
             mirrors.want(wanted);
             mirrors.needs_upkeep.notify_one();
             mirrors.upkeep().await;
         }
+        if mirrors.has_all_it_could() { Ok(()) } else { Err(CatalogError::TooFewMirrors) }
     }
 
     /// Returns once the batch is durable and readers see it. If quorum is lost meanwhile, it waits for its return.
     pub async fn commit(&self, batch: Batch) -> Result<(), CatalogError> {
         let raft = self.raft.get().filter(|_| self.is_writable()).ok_or(CatalogError::ReadOnly)?;
         raft.client_write(batch).await.map_err(|error| CatalogError::Stopped(error.to_string()))?;
-        let is_due = self.storage.mirrors.files(|files| {
-            files.log_bytes() > files.checkpoint.map_or(0, |file| file.length).max(SHORTEST_CHECKPOINTED_LOG_BYTES)
-        });
+        let short = self.storage.mirrors.short_log_bytes();
+        let is_due = self
+            .storage
+            .mirrors
+            .files(|files| files.log_bytes() > files.checkpoint.map_or(0, |file| file.length).max(short));
         if is_due {
             // Raft ignores this while one is being written.
             let _ = raft.trigger().snapshot().await;
         }
         Ok(())
+    }
+
+    /// Gives back the space of deleted keys now, where it would otherwise go as new commits push it out.
+    pub async fn shrink(&self) -> Result<(), CatalogError> {
+        let Storage { mirrors, log, index, .. } = &self.storage;
+        log.end_segment();
+        self.commit(Batch::default()).await?;
+        let (raft, last) = (self.raft.get().ok_or(CatalogError::ReadOnly)?, log.head().last);
+        let checkpoint = async {
+            while log.purged() < last {
+                let _ = raft.trigger().snapshot().await;
+                tokio::time::sleep(UPKEEP_RETRY / 10).await;
+            }
+        };
+        tokio::time::timeout(SHRINK_PATIENCE, checkpoint).await.map_err(|_| CatalogError::ReadOnly)?;
+        if mirrors.files(|files| files.checkpoint.is_some_and(|file| file.length <= QUICKLY_REBUILT_BYTES)) {
+            index.shrink().await;
+        }
+        Ok(())
+    }
+
+    pub async fn scrub(&self) {
+        self.storage.mirrors.scrub().await;
     }
 
     /// For a few keys. An error from `read` means that the index is damaged: it is rebuilt, and `read` runs again.

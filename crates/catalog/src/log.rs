@@ -12,7 +12,6 @@ use crate::frame;
 use crate::mirrors::{Mirrors, Segment, Span};
 use crate::raft::{Entry, LogId, Vote, next_index};
 
-const SEGMENT_BYTES: u64 = 4 << 20;
 const RECENT_ENTRIES: usize = 4;
 
 /// Each frame repeats this, so the last frame alone restores it.
@@ -76,6 +75,11 @@ impl Log {
         self.write(Head { last, ..self.head() }, Vec::new()).await;
     }
 
+    /// The next frame starts a segment, so that a checkpoint after it can replace all before.
+    pub fn end_segment(&self) {
+        self.state.lock().segment = None;
+    }
+
     /// The files go later, with the mirrors' upkeep.
     pub fn purge(&self, through: LogId) {
         let mut state = self.state.lock();
@@ -91,7 +95,8 @@ impl Log {
     /// Raft makes one such call at a time.
     async fn write(&self, head: Head, entries: Vec<Entry>) {
         let position = self.mirrors.files(|files| files.end);
-        let open = self.state.lock().segment.filter(|segment| position - segment.start < SEGMENT_BYTES);
+        let segment_bytes = self.mirrors.short_log_bytes() / 2;
+        let open = self.state.lock().segment.filter(|segment| position - segment.start < segment_bytes);
         let first_index = entries.first().map_or(next_index(head.last), |entry| entry.log_id.index);
         let segment = open.unwrap_or(Segment { start: position, first_index });
         self.mirrors.append(segment, position, frame::encode(&self.buffers, position, &(&head, &entries))).await;

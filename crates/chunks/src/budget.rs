@@ -1,46 +1,57 @@
 //! The memory that all uploads and downloads share. With more of them, each works in smaller steps.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use bytes::Bytes;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use crate::Overloaded;
-
 /// Steps this small are bounded by the number of connections, and never queue behind large ones.
-const FREE_BYTES: usize = 32 << 10;
+pub const FREE_BYTES: usize = 32 << 10;
 const SMALLEST_SHARE_BYTES: usize = 64 << 10;
-const PATIENCE: Duration = Duration::from_secs(30);
+/// Memory that does not come within this time is held by clients that are slow, or have stopped.
+const PATIENCE: Duration = Duration::from_secs(1);
 
 pub struct Budget {
     bytes: usize,
     unspent: Arc<Semaphore>,
     transfers: Arc<()>,
+    admitted: AtomicUsize,
 }
 
 /// Counts one upload or download while it lives.
+#[derive(Default)]
 pub struct Transfer {
     _counted: Option<Arc<()>>,
+    is_starved: bool,
 }
 
 /// Memory that is spent until this is dropped.
+#[derive(Default)]
 pub struct Charge(Option<OwnedSemaphorePermit>);
 
 impl Budget {
     pub fn new(bytes: usize) -> Self {
-        Self { bytes, unspent: Arc::new(Semaphore::new(bytes)), transfers: Arc::new(()) }
+        Self { bytes, unspent: Arc::new(Semaphore::new(bytes)), transfers: Arc::new(()), admitted: AtomicUsize::new(0) }
     }
 
     pub fn admit(&self, length: u64) -> Transfer {
-        Transfer { _counted: (length > FREE_BYTES as u64).then(|| self.transfers.clone()) }
+        self.admitted.fetch_add(1, Relaxed);
+        Transfer { _counted: (length > FREE_BYTES as u64).then(|| self.transfers.clone()), is_starved: false }
     }
 
+    /// How many there have ever been.
+    pub fn admitted(&self) -> usize {
+        self.admitted.load(Relaxed)
+    }
+
+    /// How many are running, small ones aside.
     pub fn transfers(&self) -> usize {
         Arc::strong_count(&self.transfers) - 1
     }
 
-    /// How much a transfer should take at a time. A third is left over, so slow clients do not block the rest.
+    /// How much a transfer should take at a time. A third is left over, for working one step ahead.
     pub fn share(&self) -> usize {
         (self.bytes / 3 * 2 / self.transfers().max(1)).max(SMALLEST_SHARE_BYTES)
     }
@@ -52,12 +63,20 @@ impl Budget {
         self.unspent.clone().try_acquire_many_owned(self.permits(bytes)).ok().map(|permit| Charge(Some(permit)))
     }
 
-    pub async fn charge(&self, bytes: usize) -> Result<Charge, Overloaded> {
-        if let Some(charge) = self.try_charge(bytes) {
-            return Ok(charge);
+    /// On `None` the transfer goes on in the smallest steps, with no charge, so that nobody can hold up the others.
+    pub async fn charge(&self, transfer: &mut Transfer, bytes: usize) -> Option<Charge> {
+        let mut charge = self.try_charge(bytes);
+        if charge.is_none() && !transfer.is_starved {
+            let permit =
+                tokio::time::timeout(PATIENCE, self.unspent.clone().acquire_many_owned(self.permits(bytes))).await;
+            charge = permit.ok().map(|permit| Charge(permit.ok()));
         }
-        let permit = tokio::time::timeout(PATIENCE, self.unspent.clone().acquire_many_owned(self.permits(bytes))).await;
-        permit.ok().and_then(Result::ok).map(|permit| Charge(Some(permit))).ok_or(Overloaded)
+        transfer.is_starved = charge.is_none();
+        charge
+    }
+
+    pub fn is_ample(&self) -> bool {
+        self.unspent.available_permits() > self.bytes / 4
     }
 
     fn permits(&self, bytes: usize) -> u32 {

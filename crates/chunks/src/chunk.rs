@@ -43,11 +43,21 @@ impl Chunk {
         ShardId { chunk: self.id, index: index as u8, file: self.shards[index].file }
     }
 
-    /// The version that a shard's file should have.
+    /// Whether this very file is one of the chunk's shards.
+    pub fn has(&self, shard: ShardId) -> bool {
+        self.shards.get(usize::from(shard.index)).is_some_and(|own| own.file == shard.file)
+    }
+
+    pub fn is_current(&self, shard: ShardId) -> bool {
+        self.has(shard) && self.shards[usize::from(shard.index)].state == ShardState::Current
+    }
+
+    /// The least version that a shard's file must have. One known to be bad was left out when the version rose.
     pub fn shard_version(&self, index: usize) -> ChunkVersion {
         match self.shards[index].state {
+            ShardState::Current => self.version,
             ShardState::Behind { version, .. } => version,
-            _ => self.version,
+            ShardState::Missing | ShardState::Corrupt => ChunkVersion::FIRST,
         }
     }
 

@@ -40,6 +40,22 @@ pub struct Cut {
     pub bytes: Range<usize>,
 }
 
+impl Cut {
+    pub fn whole(shard: usize, blocks: Range<u32>) -> Self {
+        Self { shard, bytes: 0..blocks.len() * PAYLOAD_BYTES, blocks }
+    }
+
+    /// It must have two blocks or more.
+    pub fn halves(&self) -> [Self; 2] {
+        let Self { shard, blocks, bytes } = self.clone();
+        let (middle, middle_byte) = (blocks.start + blocks.len() as u32 / 2, blocks.len() / 2 * PAYLOAD_BYTES);
+        [
+            Self { shard, blocks: blocks.start..middle, bytes: bytes.start..middle_byte },
+            Self { shard, blocks: middle..blocks.end, bytes: 0..bytes.end - middle_byte },
+        ]
+    }
+}
+
 struct Stripe {
     first_block: u32,
     /// Within the run's payload.
@@ -100,7 +116,7 @@ impl Place {
 }
 
 /// The cell size at which one stripe holds `bytes`.
-pub(crate) fn cell_blocks_for(bytes: u64, data_shards: usize) -> u32 {
+pub fn cell_blocks_for(bytes: u64, data_shards: usize) -> u32 {
     bytes.div_ceil((data_shards * PAYLOAD_BYTES) as u64).try_into().unwrap_or(u32::MAX)
 }
 

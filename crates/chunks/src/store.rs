@@ -1,10 +1,13 @@
 //! A gateway's way to write and read chunks.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
 
 use async_trait::async_trait;
 use drive::{Buffers, ChunkId, Reach, ShardError, ShardId};
 use erasure::Protection;
+use parking_lot::Mutex;
 use seams::Workers;
 
 use crate::budget::Budget;
@@ -28,10 +31,14 @@ pub struct Epoch(pub u64);
 pub trait ChunkMaster: Send + Sync {
     /// A new, empty chunk, leased to the caller until `release`.
     async fn grant(&self, protection: Protection) -> Result<Chunk, WriteError>;
+    /// A lease that is not renewed expires.
+    fn renew(&self, chunks: &[ChunkId]);
     fn release(&self, chunk: ChunkId);
     fn epoch(&self) -> Epoch;
     /// A read had to go around this shard.
     fn report(&self, shard: ShardId, error: ShardError);
+    /// A client has had to wait for this chunk to be decoded.
+    fn read_around(&self, chunk: ChunkId);
 }
 
 pub struct ChunkStore {
@@ -43,6 +50,8 @@ pub struct ChunkStore {
     pub(crate) batches: Batches,
     pub(crate) idle: IdleChunks,
     pub(crate) decoders: Decoders,
+    pub(crate) leased: Arc<Mutex<BTreeSet<ChunkId>>>,
+    pub(crate) turns: AtomicUsize,
 }
 
 impl ChunkStore {
@@ -63,8 +72,15 @@ impl ChunkStore {
             batches: Batches::new(cores.clamp(2, 4)),
             idle: IdleChunks::default(),
             decoders: Decoders::new(),
+            leased: Arc::default(),
+            turns: AtomicUsize::new(0),
         });
-        tokio::spawn(IdleChunks::close_outdated(Arc::downgrade(&store)));
+        tokio::spawn(IdleChunks::tend(Arc::downgrade(&store)));
         store
+    }
+
+    /// How many clients' transfers have begun so far, and how many large ones are running.
+    pub fn traffic(&self) -> (usize, usize) {
+        (self.budget.admitted(), self.budget.transfers())
     }
 }

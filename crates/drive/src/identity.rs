@@ -1,6 +1,7 @@
 //! The file that says which drive of which store a directory is.
 
 use std::fmt;
+use std::path::PathBuf;
 
 use seams::Random;
 use serde::{Deserialize, Serialize};
@@ -28,8 +29,10 @@ pub struct Identity {
     pub drive: DriveId,
     #[serde(flatten)]
     pub set: SetId,
-    /// True until the store's first catalog is in place. Such a drive has never held data.
+    /// True until the catalog knows the drive. Such a drive has never held data.
     pub provisional: bool,
+    /// The store's drives that were added while it ran. The catalog may be on them, so it cannot be the one to say.
+    pub added: Vec<PathBuf>,
 }
 
 #[derive(Serialize, Deserialize)]

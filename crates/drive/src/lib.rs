@@ -16,7 +16,9 @@ pub use buffer::{Buffer, Buffers};
 pub use clearing::Clearing;
 pub use identity::{DriveId, Identity, SetId, StoreId};
 pub use local::{DriveError, LocalDrive, Pending, shortage};
-pub use shard::{Append, ChunkId, ChunkVersion, FileId, Reach, ShardDrive, ShardError, ShardId};
+pub use shard::{
+    Append, ChunkId, ChunkVersion, FileId, Raise, Reach, Room, ShardDrive, ShardError, ShardFile, ShardId,
+};
 pub use shard_files::file_bytes;
 pub use survey::{Finding, format, survey};
 pub use watch::{Drives, Sighting};

@@ -37,8 +37,11 @@ pub enum DriveError {
 
 pub struct LocalDrive {
     identity: Identity,
+    /// As the file has it now.
+    confirmed: Mutex<Identity>,
     path: PathBuf,
     is_mount: bool,
+    pub attached: Instant,
     pub(crate) directory: Arc<dyn Directory>,
     pub(crate) buffers: Buffers,
     pub(crate) shards: OpenShards,
@@ -73,9 +76,11 @@ impl LocalDrive {
         };
         prepare().or_else(|error| if shortage(&error) == Some(DriveError::Full) { Ok(()) } else { Err(error) })?;
         Ok(Self {
+            confirmed: Mutex::new(identity.clone()),
             identity,
             path: path.to_owned(),
             is_mount: directory.is_mount()?,
+            attached: Instant::now(),
             space: Mutex::new(directory.space()?),
             directory,
             buffers,
@@ -95,10 +100,6 @@ impl LocalDrive {
         self.identity.set
     }
 
-    pub fn identity(&self) -> &Identity {
-        &self.identity
-    }
-
     pub fn path(&self) -> &Path {
         &self.path
     }
@@ -116,14 +117,21 @@ impl LocalDrive {
         *self.space.lock()
     }
 
-    /// What shards may still take. The rest is kept so that the catalog works on a full drive.
-    pub fn room_bytes(&self) -> u64 {
-        let Space { total_bytes, free_bytes, .. } = self.space();
-        free_bytes.saturating_sub((total_bytes / 100).clamp(256 << 20, 16 << 30).min(total_bytes / 4))
+    /// Kept free, so that deletes, compaction and the catalog work on a full drive.
+    pub fn reserve_bytes(&self) -> u64 {
+        let total_bytes = self.space().total_bytes;
+        (total_bytes / 100).clamp(256 << 20, 16 << 30).min(total_bytes / 4)
     }
 
-    pub(crate) fn claim_room(&self, bytes: u64) -> Result<(), DriveError> {
-        if self.room_bytes() < bytes {
+    /// What new data may still take.
+    pub fn room_bytes(&self) -> u64 {
+        self.space().free_bytes.saturating_sub(self.reserve_bytes())
+    }
+
+    /// Writes that are under way may have a quarter of the reserve, and compaction half.
+    pub(crate) fn claim_room(&self, bytes: u64, is_compaction: bool) -> Result<(), DriveError> {
+        let untouchable = self.reserve_bytes() / 4 * if is_compaction { 2 } else { 3 };
+        if self.space().free_bytes < untouchable + bytes {
             return Err(DriveError::Full);
         }
         let mut space = self.space.lock();
@@ -171,8 +179,8 @@ impl LocalDrive {
     }
 
     /// For jobs on the drive's threads.
-    pub fn directory(&self) -> &dyn Directory {
-        &*self.directory
+    pub fn directory(&self) -> &Arc<dyn Directory> {
+        &self.directory
     }
 
     pub fn buffers(&self) -> &Buffers {
@@ -239,13 +247,25 @@ impl LocalDrive {
         Ok(())
     }
 
-    /// Records that the store's first catalog is in place.
-    pub async fn confirm(self: &Arc<Self>) -> Result<(), DriveError> {
-        if !self.identity.provisional {
-            return Ok(());
+    /// Blocks. As `probe`, and makes the disk itself answer.
+    pub(crate) fn probe_disk(&self) -> io::Result<()> {
+        self.probe()?;
+        let mut block = self.buffers.take(seams::DIRECT_ALIGN_BYTES);
+        self.directory
+            .open(IDENTITY_FILE, seams::Open::Existing)?
+            .read_at(&mut block, 0, seams::Caching::Direct)
+            .map(drop)
+    }
+
+    /// Records that the catalog knows this drive, and where the store has drives that no command line names.
+    pub async fn confirm(self: &Arc<Self>, added: &[PathBuf]) -> Result<(), DriveError> {
+        let identity = Identity { provisional: false, added: added.to_vec(), ..self.identity.clone() };
+        if *self.confirmed.lock() != identity {
+            let bytes = identity.encode();
+            self.run(move |drive| drive.directory.replace_file(IDENTITY_FILE, &bytes)).await?;
+            *self.confirmed.lock() = identity;
         }
-        let identity = Identity { provisional: false, ..self.identity.clone() };
-        self.run(move |drive| drive.directory.replace_file(IDENTITY_FILE, &identity.encode())).await
+        Ok(())
     }
 }
 

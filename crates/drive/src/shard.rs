@@ -1,7 +1,7 @@
 //! What a gateway may ask of a drive, wherever that drive is.
 
 use std::fmt;
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -37,20 +37,49 @@ pub struct ShardId {
     pub file: FileId,
 }
 
-impl ShardId {
-    /// Which of a drive's 256 shard directories holds the file.
-    pub(crate) fn slice(self) -> u8 {
-        block::mix(self.chunk.0) as u8
+impl ChunkId {
+    /// Which of a drive's 256 shard directories holds its shard.
+    pub fn slice(self) -> u8 {
+        block::mix(self.0) as u8
     }
+}
 
+impl ShardId {
     pub(crate) fn directory(slice: u8) -> String {
         format!("{SHARDS_DIRECTORY}/{slice:02x}")
     }
 
+    fn name(self) -> String {
+        format!("{}.{}.{:x}", self.chunk, self.index, self.file.0)
+    }
+
+    /// `None` for a file that is not a shard.
+    pub(crate) fn parse(name: &str) -> Option<Self> {
+        let ((chunk, rest), hex) = (name.split_once('.')?, |digits| u64::from_str_radix(digits, 16).ok());
+        let (index, file) = rest.split_once('.')?;
+        Some(Self { chunk: ChunkId(hex(chunk)?), index: index.parse().ok()?, file: FileId(hex(file)?) })
+            .filter(|id| id.name() == name)
+    }
+
     /// The file's path within its drive.
     pub fn path(self) -> String {
-        format!("{}/{}.{}.{:x}", Self::directory(self.slice()), self.chunk, self.index, self.file.0)
+        format!("{}/{}", Self::directory(self.chunk.slice()), self.name())
     }
+}
+
+/// What a drive has left after an append.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Room {
+    Some,
+    /// It has dipped into its reserve: finish up, and write no more.
+    None,
+}
+
+pub struct ShardFile {
+    pub version: ChunkVersion,
+    pub length: u64,
+    /// Both slots of its header are sound.
+    pub is_intact: bool,
 }
 
 pub struct Append {
@@ -62,6 +91,18 @@ pub struct Append {
     pub blocks: Bytes,
     /// Makes this append, all earlier ones and the file's name durable.
     pub sync: bool,
+    /// It makes room in the end, so it may go deeper into the drive's reserve.
+    pub is_compaction: bool,
+}
+
+pub struct Raise {
+    pub shard: ShardId,
+    pub from: ChunkVersion,
+    pub to: ChunkVersion,
+    /// The committed length, which the shard must have.
+    pub blocks: u32,
+    /// Cuts off what lies beyond it.
+    pub trims: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -87,6 +128,13 @@ pub enum ShardError {
     NewerFormat(u16),
 }
 
+impl ShardError {
+    /// Whether the shard needs repair.
+    pub fn is_damage(&self) -> bool {
+        matches!(self, Self::Missing | Self::Corrupt { .. } | Self::Stale { .. })
+    }
+}
+
 impl From<DriveError> for ShardError {
     fn from(error: DriveError) -> Self {
         match error {
@@ -102,7 +150,7 @@ pub trait ShardDrive: Send + Sync {
     /// Some call has been running for so long that reads should go around this drive.
     fn is_slow(&self) -> bool;
 
-    fn append(self: Arc<Self>, append: Append) -> Pending<Result<(), ShardError>>;
+    fn append(self: Arc<Self>, append: Append) -> Pending<Result<Room, ShardError>>;
 
     /// The checked payloads of `blocks`, joined. The shard must have `version` or a later one.
     fn read(
@@ -112,8 +160,24 @@ pub trait ShardDrive: Send + Sync {
         blocks: Range<u32>,
     ) -> Pending<Result<Bytes, ShardError>>;
 
-    /// The length of the shard's file, if it has a sound header with `version` or a later one.
-    fn inspect(self: Arc<Self>, shard: ShardId, version: ChunkVersion) -> Pending<Result<u64, ShardError>>;
+    /// Checks `blocks` on the disk itself, and returns nothing of them.
+    fn verify(
+        self: Arc<Self>,
+        shard: ShardId,
+        version: ChunkVersion,
+        blocks: Range<u32>,
+    ) -> Pending<Result<(), ShardError>>;
+
+    /// Looks at the file afresh. It must have `version` or a later one.
+    fn inspect(self: Arc<Self>, shard: ShardId, version: ChunkVersion) -> Pending<Result<ShardFile, ShardError>>;
+
+    /// Stores a higher version, durably, after which appends under the old one are refused.
+    fn raise(self: Arc<Self>, raise: Raise) -> Pending<Result<(), ShardError>>;
+
+    /// The shards whose chunks are in these slices.
+    fn list(self: Arc<Self>, slices: RangeInclusive<u8>) -> Pending<Result<Vec<ShardId>, ShardError>>;
+
+    fn remove(self: Arc<Self>, shard: ShardId) -> Pending<Result<(), ShardError>>;
 }
 
 /// The way to every drive of the store.

@@ -1,7 +1,7 @@
 //! Appending to and reading the shard files of a local drive.
 
 use std::io;
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -15,7 +15,8 @@ use crate::header::{self, HEADER_BYTES};
 use crate::local::shortage;
 use crate::popular::Popularity;
 use crate::{
-    Append, Buffer, ChunkVersion, Clearing, LocalDrive, Pending, SHARDS_DIRECTORY, ShardDrive, ShardError, ShardId,
+    Append, Buffer, ChunkVersion, Clearing, LocalDrive, Pending, Raise, Room, SHARDS_DIRECTORY, ShardDrive, ShardError,
+    ShardFile, ShardId,
 };
 
 /// A cached read up to this size is not worth handing to another thread.
@@ -62,10 +63,10 @@ impl OpenShard {
         })
     }
 
-    fn check(&self, accepts: impl FnOnce(ChunkVersion) -> bool) -> Result<(), ShardError> {
+    fn check(&self, accepts: impl FnOnce(ChunkVersion) -> bool) -> Result<ChunkVersion, ShardError> {
         match self.slots.lock().iter().flatten().max() {
             None => Err(ShardError::Corrupt { block: 0 }),
-            Some(&found) if accepts(found) => Ok(()),
+            Some(&found) if accepts(found) => Ok(found),
             Some(&found) => Err(ShardError::Stale { found }),
         }
     }
@@ -101,13 +102,20 @@ fn payload(mut buffer: Buffer, length: usize) -> Bytes {
 
 impl LocalDrive {
     fn create_shard(&self, shard: ShardId, version: ChunkVersion) -> io::Result<Arc<OpenShard>> {
-        let is_durable = &self.shards.durable_slices[usize::from(shard.slice())];
+        let is_durable = &self.shards.durable_slices[usize::from(shard.chunk.slice())];
         if !is_durable.load(Relaxed) {
-            self.directory.create_directory(&ShardId::directory(shard.slice()))?;
+            self.directory.create_directory(&ShardId::directory(shard.chunk.slice()))?;
             self.directory.sync(SHARDS_DIRECTORY)?;
             is_durable.store(true, Relaxed);
         }
-        let file = self.directory.open(&shard.path(), Open::New)?;
+        let file = match self.directory.open(&shard.path(), Open::New) {
+            // Someone has removed the directory, and the drive is otherwise sound.
+            Err(error) if error.kind() == io::ErrorKind::NotFound && is_durable.swap(false, Relaxed) => {
+                self.probe()?;
+                return self.create_shard(shard, version);
+            }
+            file => file?,
+        };
         let mut header = self.buffers.take(HEADER_BYTES);
         header.chunks_mut(BLOCK_BYTES).for_each(|slot| header::write_slot(slot, shard, version));
         file.write_at(&header, 0, Caching::Direct)?;
@@ -129,13 +137,13 @@ impl LocalDrive {
         self.shards.files.get_or_insert_with(&shard, || self.load_shard(shard))
     }
 
-    fn append_now(&self, append: Append) -> Outcome<()> {
-        let Append { shard, version, first_block, blocks, sync } = append;
-        if let Err(full) = self.claim_room(blocks.len() as u64) {
+    fn append_now(&self, append: Append) -> Outcome<Room> {
+        let Append { shard, version, first_block, blocks, sync, is_compaction } = append;
+        if let Err(full) = self.claim_room(blocks.len() as u64, is_compaction) {
             return Ok(Err(full.into()));
         }
         let open = if first_block == 0 { Ok(self.create_shard(shard, version)?) } else { self.open_shard(shard) };
-        let open = match open.and_then(|open| open.check(|found| found == version).map(|()| open)) {
+        let open = match open.and_then(|open| open.check(|found| found == version).map(|_| open)) {
             Ok(open) => open,
             Err(error) => return Ok(Err(error)),
         };
@@ -150,11 +158,54 @@ impl LocalDrive {
                 result => result?,
             }
             if !open.has_durable_name.load(Relaxed) {
-                self.directory.sync(&ShardId::directory(shard.slice()))?;
+                self.directory.sync(&ShardId::directory(shard.chunk.slice()))?;
                 open.has_durable_name.store(true, Relaxed);
             }
         }
-        Ok(Ok(()))
+        Ok(Ok(if self.room_bytes() > 0 { Room::Some } else { Room::None }))
+    }
+
+    fn raise_now(&self, Raise { shard, from, to, blocks, trims }: Raise) -> Outcome<()> {
+        let found = self.inspect_now(shard, from).and_then(|file| match file {
+            ShardFile { version, .. } if version > to => Err(ShardError::Stale { found: version }),
+            ShardFile { length, .. } if length < file_bytes(blocks) => Err(ShardError::Corrupt { block: blocks - 1 }),
+            _ => self.open_shard(shard),
+        });
+        let open = match found {
+            Ok(open) => open,
+            Err(error) => return Ok(Err(error)),
+        };
+        let slots = *open.slots.lock();
+        let older = usize::from(slots[1] < slots[0]);
+        let mut slot = self.buffers.take(BLOCK_BYTES);
+        header::write_slot(&mut slot, shard, to);
+        open.file.write_at(&slot, (older * BLOCK_BYTES) as u64, Caching::Direct)?;
+        open.slots.lock()[older] = Some(to);
+        if trims {
+            open.file.set_length(file_bytes(blocks))?;
+        }
+        open.file.sync().map(Ok)
+    }
+
+    fn inspect_now(&self, shard: ShardId, version: ChunkVersion) -> Result<ShardFile, ShardError> {
+        // An open file could be one that has since been removed or replaced.
+        self.shards.files.remove(&shard);
+        let open = self.open_shard(shard)?;
+        let version = open.check(|found| found >= version)?;
+        let is_intact = open.slots.lock().iter().all(Option::is_some);
+        Ok(ShardFile { version, length: open.file.length().map_err(|error| unreadable(&error, 0))?, is_intact })
+    }
+
+    fn list_now(&self, slices: RangeInclusive<u8>) -> io::Result<Vec<ShardId>> {
+        let mut shards = Vec::new();
+        for slice in slices {
+            let names = match self.directory.list(&ShardId::directory(slice)) {
+                Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
+                names => names?,
+            };
+            shards.extend(names.iter().filter_map(|name| ShardId::parse(name)));
+        }
+        Ok(shards)
     }
 
     fn read_now(
@@ -191,6 +242,11 @@ impl LocalDrive {
         self: Arc<Self>,
         job: impl FnOnce(&Self) -> Outcome<T> + Send + 'static,
     ) -> Pending<Result<T, ShardError>> {
+        let job = |drive: &Self| match job(drive)? {
+            // A shard is only to blame if its drive is still there and working.
+            Err(error) if error.is_damage() => drive.probe_disk().map(|()| Err(error)),
+            outcome => Ok(outcome),
+        };
         Box::pin(self.run(job).unwrap_or_else(|error| Err(error.into())))
     }
 }
@@ -200,7 +256,7 @@ impl ShardDrive for LocalDrive {
         LocalDrive::is_slow(self)
     }
 
-    fn append(self: Arc<Self>, append: Append) -> Pending<Result<(), ShardError>> {
+    fn append(self: Arc<Self>, append: Append) -> Pending<Result<Room, ShardError>> {
         self.run_on_shard(move |drive| drive.append_now(append))
     }
 
@@ -217,12 +273,31 @@ impl ShardDrive for LocalDrive {
         }
     }
 
-    fn inspect(self: Arc<Self>, shard: ShardId, version: ChunkVersion) -> Pending<Result<u64, ShardError>> {
-        let inspect = move |drive: &Self| {
-            let open = drive.load_shard(shard)?;
-            open.check(|found| found >= version)?;
-            open.file.length().map_err(|error| unreadable(&error, 0))
-        };
-        self.run_on_shard(move |drive| Ok(inspect(drive)))
+    fn verify(
+        self: Arc<Self>,
+        shard: ShardId,
+        version: ChunkVersion,
+        blocks: Range<u32>,
+    ) -> Pending<Result<(), ShardError>> {
+        self.run_on_shard(move |drive| Ok(drive.read_now(shard, version, blocks, Caching::Direct).map(drop)))
+    }
+
+    fn inspect(self: Arc<Self>, shard: ShardId, version: ChunkVersion) -> Pending<Result<ShardFile, ShardError>> {
+        self.run_on_shard(move |drive| Ok(drive.inspect_now(shard, version)))
+    }
+
+    fn raise(self: Arc<Self>, raise: Raise) -> Pending<Result<(), ShardError>> {
+        self.run_on_shard(move |drive| drive.raise_now(raise))
+    }
+
+    fn list(self: Arc<Self>, slices: RangeInclusive<u8>) -> Pending<Result<Vec<ShardId>, ShardError>> {
+        self.run_on_shard(move |drive| drive.list_now(slices).map(Ok))
+    }
+
+    fn remove(self: Arc<Self>, shard: ShardId) -> Pending<Result<(), ShardError>> {
+        self.run_on_shard(move |drive| {
+            drive.shards.files.remove(&shard);
+            drive.directory.remove(&shard.path()).map(Ok)
+        })
     }
 }

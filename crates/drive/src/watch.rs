@@ -1,6 +1,7 @@
 //! Watching this node's directories, and keeping the table of those that are online.
 
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,7 +9,7 @@ use std::time::Duration;
 use parking_lot::RwLock;
 use seams::{Disk, Workers};
 use tokio::sync::{oneshot, watch};
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use crate::local::HANG_TIMEOUT;
@@ -34,6 +35,7 @@ pub struct Drives {
 struct Table {
     by_path: BTreeMap<PathBuf, Sighting>,
     by_id: BTreeMap<DriveId, Arc<LocalDrive>>,
+    watches: BTreeMap<PathBuf, CancellationToken>,
 }
 
 impl Drives {
@@ -54,13 +56,27 @@ impl Drives {
 
     /// Starts to watch `path` unless that is being done, and returns after the first look.
     pub async fn watch(self: &Arc<Self>, path: &Path) {
-        if self.table.read().by_path.contains_key(path) {
-            return;
-        }
+        let stop = self.stop.child_token();
+        match self.table.write().watches.entry(path.to_owned()) {
+            Entry::Occupied(_) => return,
+            Entry::Vacant(entry) => entry.insert(stop.clone()),
+        };
         let prober = self.disk.workers(1);
         let first = self.look(path, &*prober).await;
-        let watch = self.clone().keep_watching(path.to_owned(), prober, first);
-        tokio::spawn(self.stop.clone().run_until_cancelled_owned(watch));
+        tokio::spawn(stop.run_until_cancelled_owned(self.clone().keep_watching(path.to_owned(), prober, first)));
+    }
+
+    /// Stops watching `path`, and lets go of the drive there.
+    pub fn forget(&self, path: &Path) {
+        let mut table = self.table.write();
+        table.watches.remove(path).inspect(|stop| stop.cancel());
+        if let Some(Ok(drive)) = table.by_path.remove(path) {
+            drive.fail("it has left the store".into());
+            drive.directory.unlock();
+            drive.shards.close_all();
+            table.by_id.remove(&drive.id());
+            self.changes.send_replace(());
+        }
     }
 
     pub fn get(&self, id: DriveId) -> Option<Arc<LocalDrive>> {
@@ -89,7 +105,6 @@ impl Drives {
         let mut rest = PROBE_EVERY;
         loop {
             if let Some(drive) = found {
-                let attached = Instant::now();
                 probe_until_gone(&drive, &*prober).await;
                 self.record(&path, Err(Finding::Unusable(drive.fault().unwrap_or_default())));
                 // Frees the directory for the next look, and its file system for unmounting.
@@ -101,7 +116,7 @@ impl Drives {
                 while drive.longest_call() > HANG_TIMEOUT {
                     sleep(PROBE_EVERY).await;
                 }
-                if attached.elapsed() > LONGEST_REST {
+                if drive.attached.elapsed() > LONGEST_REST {
                     rest = PROBE_EVERY;
                 }
                 let has_stayed = timeout(rest, until_taken_out(&drive, &*prober)).await.is_err();
@@ -133,6 +148,7 @@ impl Drives {
 
     fn record(&self, path: &Path, mut sighting: Sighting) -> Option<Arc<LocalDrive>> {
         let mut table = self.table.write();
+        table.watches.get(path)?;
         table.by_id.retain(|_, drive| drive.is_online());
         if let Ok(drive) = sighting.clone() {
             let holder = table.by_id.entry(drive.id()).or_insert(drive);

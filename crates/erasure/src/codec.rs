@@ -1,8 +1,8 @@
 //! Reed-Solomon encoding and decoding. The only module that knows which library does it.
 
-use rusty_erasure::{Coder, DecodePlan, Matrix};
+use rusty_erasure::{Coder, DecodePlan, Matrix, MatrixError};
 
-use crate::Layout;
+use crate::{Code, Layout};
 
 /// Uses the best SIMD instructions of the CPU that it runs on.
 pub struct Codec {
@@ -16,12 +16,15 @@ pub struct Decoder {
     plan: DecodePlan,
 }
 
+fn matrix(layout: Layout) -> Result<Matrix, MatrixError> {
+    match layout.code() {
+        Code::Cauchy => Matrix::cauchy(layout.data(), layout.parity()),
+        Code::Copies => Matrix::from_bytes(layout.shards(), 1, vec![1; layout.shards()]),
+    }
+}
+
 fn coder(layout: Layout) -> Option<Coder> {
-    (layout.parity() > 0).then(|| {
-        Matrix::cauchy(layout.data(), layout.parity())
-            .and_then(rusty_erasure::coder)
-            .expect("a layout has 1 to 32 shards")
-    })
+    (layout.parity() > 0).then(|| matrix(layout).and_then(rusty_erasure::coder).expect("a layout has 1 to 32 shards"))
 }
 
 impl Codec {

@@ -9,6 +9,8 @@ use serde::{Deserialize, Serialize};
 pub enum Code {
     /// Reed-Solomon over GF(2^8) with polynomial 0x11d and the coefficients `1/(i xor j)`.
     Cauchy,
+    /// One data shard, and parity shards that equal it.
+    Copies,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
@@ -19,18 +21,34 @@ pub struct Layout {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("parity {parity} is too high for a set of {set_size} drives; the most is {}", set_size / 2)]
-pub struct ParityTooHigh {
-    pub parity: u8,
-    pub set_size: u8,
+pub enum LayoutError {
+    #[error("parity {parity} is too high for a set of {set_size} drives; the most is {}", set_size / 2)]
+    ParityTooHigh { parity: u8, set_size: u8 },
+    #[error("a set of {set_size} drives cannot hold {copies} replicas; give 1 to {set_size}")]
+    Replicas { copies: u8, set_size: u8 },
 }
 
 impl Layout {
-    pub fn coded(set_size: u8, parity: u8) -> Result<Self, ParityTooHigh> {
+    pub fn coded(set_size: u8, parity: u8) -> Result<Self, LayoutError> {
         if set_size == 0 || parity > set_size / 2 {
-            return Err(ParityTooHigh { parity, set_size });
+            return Err(LayoutError::ParityTooHigh { parity, set_size });
         }
         Ok(Self { code: Code::Cauchy, data: set_size - parity, parity })
+    }
+
+    pub fn replicas(set_size: u8, copies: u8) -> Result<Self, LayoutError> {
+        if !(1..=set_size).contains(&copies) {
+            return Err(LayoutError::Replicas { copies, set_size });
+        }
+        Ok(Self { code: Code::Copies, data: 1, parity: copies - 1 })
+    }
+
+    /// The protection that gives this layout again, and as much on a set of another size.
+    pub fn protection(self) -> Protection {
+        match self.code {
+            Code::Cauchy => Protection::Parity(self.parity),
+            Code::Copies => Protection::Replicas(self.parity + 1),
+        }
     }
 
     pub fn default_parity(set_size: u8) -> u8 {
@@ -58,12 +76,18 @@ impl Layout {
     }
 
     pub fn write_quorum(self) -> usize {
-        // An even split needs one drive more, or each half of a partitioned set could write.
-        self.data() + usize::from(self.data == self.parity)
+        match self.code {
+            // An even split needs one drive more, or each half of a partitioned set could write.
+            Code::Cauchy => self.data() + usize::from(self.data == self.parity),
+            Code::Copies => self.shards() / 2 + 1,
+        }
     }
 
     /// The layout of a chunk made while `offline` of its drives are away: each adds one parity, up to half.
     pub fn upgraded(self, offline: usize) -> Self {
+        if self.code == Code::Copies {
+            return self;
+        }
         let shards = self.data + self.parity;
         let parity = (self.parity() + offline).min(usize::from(shards / 2)) as u8;
         Self { data: shards - parity, parity, ..self }
@@ -77,7 +101,10 @@ impl Layout {
 
 impl fmt::Display for Layout {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}+{}", self.data, self.parity)
+        match self.code {
+            Code::Cauchy => write!(f, "{}+{}", self.data, self.parity),
+            Code::Copies => write!(f, "{} replicas", self.shards()),
+        }
     }
 }
 
@@ -89,13 +116,15 @@ pub enum Protection {
     Parity(u8),
     /// This parity, or the most that the set allows.
     ParityUpTo(u8),
+    Replicas(u8),
 }
 
 impl Protection {
-    pub fn layout(self, set_size: u8) -> Result<Layout, ParityTooHigh> {
+    pub fn layout(self, set_size: u8) -> Result<Layout, LayoutError> {
         let parity = match self {
             Self::Default => Layout::default_parity(set_size),
             Self::Parity(parity) => parity,
+            Self::Replicas(copies) => return Layout::replicas(set_size, copies),
             Self::ParityUpTo(parity) => parity.min(set_size / 2),
         };
         Layout::coded(set_size, parity)
@@ -103,7 +132,9 @@ impl Protection {
 
     /// Whether data stored as `layout` survives as many lost drives as this asks for.
     pub fn is_met_by(self, layout: Layout) -> bool {
-        self.layout(layout.shards() as u8).is_ok_and(|asked| asked.parity <= layout.parity)
+        // Replicas do not tell the size of their set.
+        let set_size = if layout.code == Code::Copies { crate::MAX_SET_SIZE } else { layout.shards() };
+        self.layout(set_size as u8).is_ok_and(|asked| asked.parity <= layout.parity)
     }
 }
 
@@ -143,6 +174,6 @@ mod tests {
 
     #[test]
     fn parity_above_half_is_refused() {
-        assert_eq!(Layout::coded(16, 9), Err(ParityTooHigh { parity: 9, set_size: 16 }));
+        assert_eq!(Layout::coded(16, 9), Err(LayoutError::ParityTooHigh { parity: 9, set_size: 16 }));
     }
 }

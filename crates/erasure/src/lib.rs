@@ -5,5 +5,5 @@ mod layout;
 mod sets;
 
 pub use codec::{Codec, Decoder};
-pub use layout::{Code, Layout, ParityTooHigh, Protection};
+pub use layout::{Code, Layout, LayoutError, Protection};
 pub use sets::{MAX_SET_SIZE, PoolShape, ShapeError};

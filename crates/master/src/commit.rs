@@ -3,6 +3,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use catalog::{Batch, CatalogError};
@@ -25,6 +26,7 @@ const PATIENCE_SECONDS: usize = 30;
 pub struct Totals {
     pub objects: i64,
     pub live_bytes: i64,
+    pub trash_objects: i64,
     pub trash_bytes: i64,
 }
 
@@ -66,6 +68,11 @@ impl Change {
         self.effect = Some(Box::new(effect));
     }
 
+    /// Whether a change that could stop here is big enough to.
+    pub fn is_large(&self) -> bool {
+        self.batch.size_bytes() >= ENTRY_BYTES / 4 || self.chunk_edits.len() >= ENTRY_CHUNK_EDITS * 2
+    }
+
     pub fn editing(chunk: ChunkId, edit: ChunkEdit) -> Self {
         Self { chunk_edits: vec![(chunk, edit)], ..Self::default() }
     }
@@ -75,6 +82,7 @@ impl Totals {
     fn add(&mut self, other: Self) {
         self.objects += other.objects;
         self.live_bytes += other.live_bytes;
+        self.trash_objects += other.trash_objects;
         self.trash_bytes += other.trash_bytes;
     }
 }
@@ -86,11 +94,13 @@ impl Master {
         self.commit_own(change).await
     }
 
+    pub(crate) fn check_writable_catalog(&self) -> Result<(), MasterError> {
+        if self.catalog.is_writable() { Ok(()) } else { Err(CatalogError::ReadOnly.into()) }
+    }
+
     /// Commits the master's own bookkeeping, which needs only the catalog's quorum.
     pub(crate) async fn commit_own(&self, change: Change) -> Result<(), MasterError> {
-        if !self.catalog.is_writable() {
-            return Err(CatalogError::ReadOnly.into());
-        }
+        self.check_writable_catalog()?;
         let (reply, mut answer) = oneshot::channel();
         self.proposals
             .try_send(Proposal { change, reply })
@@ -155,7 +165,14 @@ impl Master {
         }
         let tallies = self.census.read().write_changes(&before, &after, &mut batch);
         record::put(&mut batch, keys::COUNTERS, &Counters { reserved_ids: self.ids.unused_from(), totals });
+        if !self.has_committed.load(Relaxed) {
+            record::put(&mut batch, &keys::id_gap(self.ids.skipped().start), self.ids.skipped());
+        }
         self.catalog.commit(batch).await?;
+        self.has_committed.store(true, Relaxed);
+        for (old, new) in before.values().zip(after.values()) {
+            self.note_displaced(old.as_ref(), new.as_ref());
+        }
         self.census.write().update(tallies);
         *self.totals.lock() = totals;
         Ok(())

@@ -1,5 +1,6 @@
 //! One rising sequence numbers every bucket, object, part, chunk and shard file.
 
+use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use seams::Timestamp;
@@ -13,19 +14,34 @@ pub struct BucketId(pub(crate) u64);
 pub struct ObjectId(pub u64);
 
 /// An id means nothing outside this process until a commit, and each commit reserves all ids given out so far.
-pub struct Ids(AtomicU64);
+pub struct Ids {
+    next: AtomicU64,
+    /// Ranges that this catalog never gave out. The last is the one that this run skipped.
+    gaps: Vec<Range<u64>>,
+}
 
 impl Ids {
     /// Starting no lower than the clock keeps ids fresh even when the catalog is an old copy.
-    pub fn resume(reserved: u64, now: Timestamp) -> Self {
-        Self(AtomicU64::new(reserved.max(now.millis() * 1000)))
+    pub fn resume(reserved: u64, mut gaps: Vec<Range<u64>>, now: Timestamp) -> Self {
+        let first = reserved.max(now.millis() * 1000);
+        gaps.push(reserved..first);
+        Self { next: AtomicU64::new(first), gaps }
     }
 
     pub fn next(&self) -> u64 {
-        self.0.fetch_add(1, Relaxed)
+        self.next.fetch_add(1, Relaxed)
     }
 
     pub fn unused_from(&self) -> u64 {
-        self.0.load(Relaxed)
+        self.next.load(Relaxed)
+    }
+
+    pub fn skipped(&self) -> &Range<u64> {
+        self.gaps.last().expect("each run adds one")
+    }
+
+    /// A file with any other id was made under a catalog that knew more than this one.
+    pub fn has_issued(&self, id: u64) -> bool {
+        id < self.unused_from() && !self.gaps.iter().any(|gap| gap.contains(&id))
     }
 }

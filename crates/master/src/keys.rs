@@ -1,6 +1,6 @@
 //! Every key of the catalog. The first byte is the table, and numbers are big-endian so that they sort.
 
-use drive::ChunkId;
+use drive::{ChunkId, FileId};
 use seams::Timestamp;
 
 use crate::{BucketId, ObjectId};
@@ -8,6 +8,9 @@ use crate::{BucketId, ObjectId};
 pub const FORMAT: &[u8] = b"F";
 pub const TOPOLOGY: &[u8] = b"T";
 pub const COUNTERS: &[u8] = b"N";
+pub const ID_GAPS: &[u8] = b"I";
+pub const AGENDA: &[u8] = b"W";
+pub const CHUNKS: &[u8] = b"c";
 pub const SETTINGS: &[u8] = b"s";
 pub const BUCKETS: &[u8] = b"b";
 pub const DELETED_BUCKETS: &[u8] = b"B";
@@ -18,6 +21,8 @@ pub const GROUPS: &[u8] = b"g";
 
 /// What follows the object's key in the key of an upload: a zero byte and its id.
 pub const UPLOAD_SUFFIX_BYTES: usize = 9;
+/// The same in the trash: a zero byte, a serial number and a time.
+pub const TRASH_SUFFIX_BYTES: usize = 17;
 
 /// The first key after all that start with `prefix`.
 pub fn after(prefix: &[u8]) -> Vec<u8> {
@@ -34,6 +39,20 @@ fn numbered(table: &[u8], number: u64, rest: &[u8]) -> Vec<u8> {
     [table, &number.to_be_bytes(), rest].concat()
 }
 
+/// The number that follows a key's table.
+pub fn first_number(key: &[u8]) -> u64 {
+    last_number(&key[..9])
+}
+
+/// The first key after `key`.
+pub fn next(key: &[u8]) -> Vec<u8> {
+    [key, &[0]].concat()
+}
+
+pub fn id_gap(start: u64) -> Vec<u8> {
+    numbered(ID_GAPS, start, &[])
+}
+
 pub fn setting(name: &str) -> Vec<u8> {
     [SETTINGS, name.as_bytes()].concat()
 }
@@ -48,6 +67,11 @@ pub fn deleted_bucket(bucket: BucketId) -> Vec<u8> {
 
 pub fn object(bucket: BucketId, key: &str) -> Vec<u8> {
     numbered(b"o", bucket.0, key.as_bytes())
+}
+
+/// The object's key in a key of the objects, the uploads or the trash.
+pub fn name_in(key: &[u8], suffix_bytes: usize) -> String {
+    String::from_utf8_lossy(&key[9..key.len() - suffix_bytes]).into_owned()
 }
 
 pub fn object_parts(object: ObjectId) -> Vec<u8> {
@@ -88,12 +112,38 @@ pub fn trashed(bucket: BucketId, key: &str, serial: u64, deleted: Timestamp) -> 
     [&trash(bucket), key.as_bytes(), &[0], &serial.to_be_bytes(), &deleted.millis().to_be_bytes()].concat()
 }
 
-pub fn trash_queue(serial: u64) -> Vec<u8> {
-    numbered(TRASH_QUEUE, serial, &[])
+/// The serial number and time of a key in the trash.
+pub fn deletion(hidden: &[u8]) -> (u64, Timestamp) {
+    (last_number(&hidden[..hidden.len() - 8]), Timestamp::from_millis(last_number(hidden)))
+}
+
+pub fn trash_queue(bucket: BucketId) -> Vec<u8> {
+    numbered(TRASH_QUEUE, bucket.0, &[])
+}
+
+pub fn trash_queued(bucket: BucketId, serial: u64) -> Vec<u8> {
+    numbered(TRASH_QUEUE, bucket.0, &serial.to_be_bytes())
+}
+
+/// Chunks are filed by slice, as their shards are, so that the two can be compared a slice at a time.
+pub fn chunk_slice(slice: u8) -> Vec<u8> {
+    [CHUNKS, &[slice]].concat()
 }
 
 pub fn chunk(chunk: ChunkId) -> Vec<u8> {
-    numbered(b"c", chunk.0, &[])
+    numbered(&chunk_slice(chunk.slice()), chunk.0, &[])
+}
+
+pub fn maps(chunk: ChunkId) -> Vec<u8> {
+    numbered(b"m", chunk.0, &[])
+}
+
+pub fn map(chunk: ChunkId, generation: FileId) -> Vec<u8> {
+    numbered(&maps(chunk), generation.0, &[])
+}
+
+pub fn mapped(chunk: ChunkId, generation: FileId, address: u64) -> Vec<u8> {
+    numbered(&map(chunk, generation), address, &[])
 }
 
 pub fn lease(chunk: ChunkId) -> Vec<u8> {

@@ -1,8 +1,10 @@
-//! The master decides what names mean and where chunks go. Object bytes never pass through it.
+//! The master decides what names mean and where chunks go. Clients' bytes never pass through it.
 //!
-//! - `namespace`: buckets, objects and uploads, under the lock table.
+//! - `namespace`: buckets, objects, uploads and the trash, under the lock table.
 //! - `ledger`: the record of each chunk, its leases, and the census of all chunks.
-//! - `fleet`: pools and drives, from the first format on; placement and health.
+//! - `fleet`: pools and drives, from the first format on, and their health.
+//! - `plan`: pure functions that decide placement, repair and rebalancing.
+//! - `work`: the background tasks that carry plans out, and collection.
 //! - `commit`: the one task that writes to the catalog.
 
 mod commit;
@@ -14,13 +16,17 @@ mod ledger;
 mod master;
 mod namespace;
 mod node;
+mod plan;
 mod record;
 mod settings;
+mod work;
 
 pub use error::MasterError;
-pub use fleet::{Boot, DriveHealth, Health, Member, SetHealth, StartError, State, Waiting};
+pub use fleet::{Boot, DriveHealth, Health, Member, Membership, SetHealth, StartError, State, Waiting};
 pub use ids::{BucketId, ObjectId};
 pub use master::Master;
 pub use namespace::*;
 pub use node::{Node, Opened};
+pub use plan::Duty;
 pub use settings::{SettingError, Settings};
+pub use work::{Activity, Control, Findings, Progress, Scrubbed};

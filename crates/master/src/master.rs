@@ -1,23 +1,25 @@
 //! The master's state, as loaded from the catalog.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 use std::io;
+use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 
 use catalog::{Catalog, View};
 use chunks::WriteError;
-use drive::{ChunkId, Drives, ShardId};
+use drive::{ChunkId, Drives};
 use parking_lot::{Mutex, RwLock};
 use seams::Seams;
 use tokio::sync::{Notify, mpsc};
 use tokio_util::sync::CancellationToken;
 
 use crate::commit::{Change, Counters, Proposal, QUEUED_CHANGES, Totals};
-use crate::fleet::Topology;
+use crate::fleet::{Presence, Topology};
 use crate::ids::Ids;
-use crate::ledger::Census;
+use crate::ledger::{Census, Leases};
 use crate::namespace::Locks;
+use crate::work::{Agenda, Board, Readers};
 use crate::{Bucket, MasterError, SettingError, Settings, keys, record};
 
 pub struct Master {
@@ -39,9 +41,12 @@ pub struct Master {
     pub(crate) configuring: tokio::sync::Mutex<()>,
     pub(crate) epoch: AtomicU64,
     pub(crate) write_quorum: RwLock<Result<(), WriteError>>,
-    /// Chunks to seal and damage to record, as soon as the catalog takes it.
-    pub(crate) released: Mutex<Vec<ChunkId>>,
-    pub(crate) damaged: Mutex<HashSet<(ShardId, bool)>>,
+    pub(crate) most_mirrors: AtomicUsize,
+    pub(crate) has_committed: AtomicBool,
+    pub(crate) leases: Mutex<Leases>,
+    pub(crate) presence: Mutex<Presence>,
+    pub(crate) readers: Readers,
+    pub(crate) work: Board,
     pub(crate) has_reports: Notify,
     pub(crate) stop: CancellationToken,
 }
@@ -53,6 +58,8 @@ pub(crate) struct Loaded {
     buckets: BTreeMap<String, Arc<Bucket>>,
     census: Census,
     leased: Vec<ChunkId>,
+    id_gaps: Vec<Range<u64>>,
+    agenda: Agenda,
 }
 
 impl Loaded {
@@ -69,6 +76,8 @@ impl Loaded {
             counters: record::get(view, keys::COUNTERS)?.unwrap_or_default(),
             buckets: buckets.map(|(_, bucket)| (bucket.name.clone(), Arc::new(bucket))).collect(),
             census: Census::read(view)?,
+            id_gaps: record::all(view, keys::ID_GAPS)?.into_iter().map(|(_, gap)| gap).collect(),
+            agenda: record::get(view, keys::AGENDA)?.unwrap_or_default(),
             leased: leased.map(|(key, ())| ChunkId(keys::last_number(&key))).collect(),
         })
     }
@@ -84,7 +93,7 @@ impl Master {
     ) -> Arc<Self> {
         let (proposals, queue) = mpsc::channel(QUEUED_CHANGES);
         let master = Arc::new(Self {
-            ids: Ids::resume(loaded.counters.reserved_ids, seams.clock.now()),
+            ids: Ids::resume(loaded.counters.reserved_ids, loaded.id_gaps, seams.clock.now()),
             catalog,
             drives,
             seams,
@@ -98,9 +107,12 @@ impl Master {
             configuring: ().into(),
             epoch: AtomicU64::new(0),
             write_quorum: Ok(()).into(),
-            // The writers that held these leases ended with the last run of this node.
-            released: loaded.leased.into(),
-            damaged: Mutex::default(),
+            most_mirrors: AtomicUsize::new(0),
+            has_committed: AtomicBool::new(false),
+            leases: Leases::inherit(loaded.leased).into(),
+            presence: Mutex::default(),
+            readers: Readers::default(),
+            work: Board::new(loaded.agenda),
             has_reports: Notify::new(),
             stop,
         });
@@ -137,12 +149,13 @@ impl Master {
             return Ok(());
         }
         // The catalog must survive what new data will, before there is any.
-        self.catalog.mirror(self.wanted_mirroring(&settings)).await;
+        self.catalog.mirror(self.wanted_mirroring(&settings, None)).await?;
         let mut change = Change::default();
         change.put(&keys::setting(name), &value);
         change.then(|master| {
             *master.settings.write() = Arc::new(settings);
             master.begin_epoch();
+            master.work.reconsider();
         });
         self.commit_own(change).await?;
         tracing::info!("{name} is now {}", value.trim());

@@ -1,8 +1,14 @@
 //! Live settings. The catalog holds each as the text that `config set` takes.
 
+use std::time::Duration;
+
+use bytesize::ByteSize;
 use erasure::{Layout, Protection};
 
 use crate::StorageClass;
+
+const DAY: Duration = Duration::from_secs(24 * 3600);
+const LONGEST: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Settings {
@@ -10,6 +16,12 @@ pub struct Settings {
     pub parity: Option<u8>,
     pub reduced_parity: u8,
     pub upgrades_parity: bool,
+    pub trash_keep: Duration,
+    pub upload_keep: Duration,
+    pub repair_after: Duration,
+    /// In bytes a second.
+    pub repair_rate: Option<u64>,
+    pub scrub_every: Option<Duration>,
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -22,7 +34,16 @@ pub enum SettingError {
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { parity: None, reduced_parity: 1, upgrades_parity: true }
+        Self {
+            parity: None,
+            reduced_parity: 1,
+            upgrades_parity: true,
+            trash_keep: DAY * 3,
+            upload_keep: DAY * 7,
+            repair_after: Duration::from_secs(600),
+            repair_rate: None,
+            scrub_every: Some(DAY * 30),
+        }
     }
 }
 
@@ -30,13 +51,37 @@ impl Settings {
     pub const PARITY: &str = "parity";
     pub const REDUCED_PARITY: &str = "parity-reduced";
     pub const PARITY_FAILURE: &str = "parity-failure";
-    pub const NAMES: &[&str] = &[Self::PARITY, Self::REDUCED_PARITY, Self::PARITY_FAILURE];
+    pub const NAMES: &[&str] = &[
+        Self::PARITY,
+        Self::REDUCED_PARITY,
+        Self::PARITY_FAILURE,
+        "repair.after",
+        "repair.rate",
+        "scrub.every",
+        "trash.keep",
+        "upload.keep",
+    ];
 
     pub fn set(&mut self, name: &str, value: &str) -> Result<(), SettingError> {
         let invalid = |expected| SettingError::Invalid { name: name.into(), value: value.into(), expected };
         let word = value.trim().to_ascii_lowercase();
         let parity = || word.trim_start_matches("ec:").parse().map_err(|_| invalid("a number, such as 4 or EC:4"));
+        let duration = || Self::duration(name, value);
+        let rate = || {
+            word.trim_end_matches("/s")
+                .parse::<ByteSize>()
+                .map_err(|_| invalid("bytes a second, such as 50MiB, or unlimited"))
+        };
         match (name, word.as_str()) {
+            ("trash.keep", _) => self.trash_keep = duration()?,
+            ("upload.keep", _) => {
+                self.upload_keep = Some(duration()?).filter(|keep| !keep.is_zero()).ok_or(invalid("a time above 0"))?
+            }
+            ("repair.after", _) => self.repair_after = duration()?,
+            ("repair.rate", "unlimited") => self.repair_rate = None,
+            ("repair.rate", _) => self.repair_rate = Some(rate()?.as_u64()).filter(|&rate| rate > 0),
+            ("scrub.every", "never" | "off") => self.scrub_every = None,
+            ("scrub.every", _) => self.scrub_every = Some(duration()?).filter(|every| !every.is_zero()),
             (Self::PARITY, "default") => self.parity = None,
             (Self::PARITY, _) => self.parity = Some(parity()?),
             (Self::REDUCED_PARITY, _) => self.reduced_parity = parity()?,
@@ -48,6 +93,23 @@ impl Settings {
         Ok(())
     }
 
+    pub fn duration(name: &str, value: &str) -> Result<Duration, SettingError> {
+        let duration = humantime::parse_duration(value.trim()).ok().filter(|duration| *duration <= LONGEST);
+        duration.ok_or(SettingError::Invalid {
+            name: name.into(),
+            value: value.into(),
+            expected: "a time of up to 100 years, such as 90s, 10m or 3d",
+        })
+    }
+
+    /// In the largest unit that fits it exactly.
+    pub fn show(duration: Duration) -> String {
+        let (millis, units) = (duration.as_millis(), [(86_400_000, "d"), (3_600_000, "h"), (60_000, "m"), (1000, "s")]);
+        let (size, unit) =
+            units.into_iter().find(|&(size, _)| millis >= size && millis % size == 0).unwrap_or((1, "ms"));
+        if millis == 0 { "0s".into() } else { format!("{}{unit}", millis / size) }
+    }
+
     /// A default parity shows as a number when all `set_sizes` agree on it.
     pub fn get(&self, name: &str, set_sizes: &[u8]) -> Result<String, SettingError> {
         let parities: Vec<u8> =
@@ -57,6 +119,13 @@ impl Settings {
                 Some((first, rest)) if rest.iter().all(|parity| parity == first) => first.to_string(),
                 _ => "default".into(),
             },
+            "trash.keep" => Self::show(self.trash_keep),
+            "upload.keep" => Self::show(self.upload_keep),
+            "repair.after" => Self::show(self.repair_after),
+            "repair.rate" => {
+                self.repair_rate.map_or("unlimited".into(), |rate| format!("{}/s", ByteSize(rate).display().iec()))
+            }
+            "scrub.every" => self.scrub_every.map_or("never".into(), Self::show),
             Self::REDUCED_PARITY => self.reduced_parity.to_string(),
             Self::PARITY_FAILURE => if self.upgrades_parity { "upgrade" } else { "ignore" }.into(),
             _ => return Err(SettingError::Unknown(name.into())),
@@ -71,7 +140,7 @@ impl Settings {
     }
 
     /// Whether every one of these sets can carry the settings.
-    pub fn check(&self, set_sizes: &[u8]) -> Result<(), erasure::ParityTooHigh> {
+    pub fn check(&self, set_sizes: &[u8]) -> Result<(), erasure::LayoutError> {
         for &size in set_sizes {
             self.protection(StorageClass::Standard).layout(size)?;
             if self.reduced_parity != Self::default().reduced_parity {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 pub const KEY_BYTES: usize = 1024;
 /// The request line and all headers.
-pub const HEAD_BYTES: usize = 32 << 10;
+pub const HEAD_BYTES: usize = 16 << 10;
 pub const HEADERS: usize = 256;
 /// The names and values of all `x-amz-meta-*` headers.
 pub const USER_METADATA_BYTES: usize = 2 << 10;

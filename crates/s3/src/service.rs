@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use http::header::{CONNECTION, CONTENT_RANGE, CONTENT_TYPE};
+use http::header::{CONNECTION, CONTENT_RANGE, CONTENT_TYPE, EXPECT};
 use http::{HeaderValue, Request, Response, StatusCode};
 use http_body::Body as _;
 use master::Node;
@@ -57,6 +57,7 @@ impl Service {
     pub async fn call(&self, request: Request<Body>) -> Response<Body> {
         let (mut head, mut body) = request.into_parts();
         let (has_body, mut watch) = (!body.is_end_stream(), None);
+        let skips_continue = !has_body && head.headers.contains_key(EXPECT);
         let mut response = match check_size(&head)
             .and_then(|()| check_signature(&mut head, self.region.as_deref(), self.clock.now()))
         {
@@ -75,8 +76,9 @@ impl Service {
         if let Some(fault) = watch.as_ref().and_then(|watch| watch.take_fault()) {
             response = refusal(fault);
         }
-        if has_body && !watch.is_some_and(|watch| watch.has_ended()) {
-            // What is left of the body stands in the way of another request.
+        // What is left of a body stands in the way of another request. And hyper sends no `100 Continue` for an
+        // empty one, after which botocore misreads the next answer on that connection and hangs.
+        if skips_continue || (has_body && !watch.is_some_and(|watch| watch.has_ended())) {
             response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
         }
         self.finish(&mut response);

@@ -100,6 +100,11 @@ impl Xml {
     }
 }
 
+/// For a key that an answer only repeats, in XML written by s3s.
+pub fn unless_unwritable(key: String) -> Option<String> {
+    Some(key).filter(|key| !key.contains(|letter: char| letter < ' '))
+}
+
 fn escape(xml: &mut String, mut text: &str) {
     while let Some(at) = text.bytes().position(|byte| byte < b' ' || matches!(byte, b'<' | b'>' | b'&')) {
         xml.push_str(&text[..at]);

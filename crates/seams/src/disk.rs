@@ -1,5 +1,5 @@
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 /// Direct I/O needs its memory, offset and length to be multiples of this.
@@ -42,6 +42,8 @@ pub enum Caching {
 /// An open directory. Names are relative to it, and keep to it when it is moved or another takes its path.
 pub trait Directory: Send + Sync {
     fn is_at(&self, path: &Path) -> io::Result<bool>;
+    /// A path that leads here for as long as this is open, for a library that wants one.
+    fn pinned_path(&self) -> PathBuf;
     fn is_mount(&self) -> io::Result<bool>;
     /// Keeps other servers out. False if one holds it.
     fn try_lock(&self) -> io::Result<bool>;

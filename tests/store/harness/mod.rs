@@ -1,6 +1,8 @@
 mod s3;
 mod server;
 
+use std::os::unix::fs::FileExt;
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
@@ -11,7 +13,7 @@ pub const KIB: usize = 1 << 10;
 pub const MIB: usize = 1 << 20;
 
 /// Only there to end a test that has hung. Nothing should come near it.
-pub const PATIENCE: Duration = Duration::from_secs(90);
+pub const PATIENCE: Duration = Duration::from_secs(25);
 
 pub fn random_bytes(seed: u64, length: usize) -> Bytes {
     let mut bytes = vec![0; length];
@@ -25,6 +27,19 @@ pub async fn eventually(what: &str, mut holds: impl AsyncFnMut() -> bool) {
         assert!(start.elapsed() < PATIENCE, "never happened: {what}");
         tokio::time::sleep(Duration::from_millis(50)).await;
     }
+}
+
+pub fn flip_byte(file: &Path, offset: u64) {
+    let (file, mut byte) = (std::fs::File::options().read(true).write(true).open(file).unwrap(), [0]);
+    file.read_exact_at(&mut byte, offset).unwrap();
+    file.write_all_at(&[!byte[0]], offset).unwrap();
+}
+
+/// Runs a program that must succeed.
+pub fn run(line: &str) {
+    let mut words = line.split_whitespace();
+    let output = std::process::Command::new(words.next().unwrap()).args(words).output().unwrap();
+    assert!(output.status.success(), "`{line}`: {}", String::from_utf8_lossy(&output.stderr));
 }
 
 pub fn base64(bytes: impl AsRef<[u8]>) -> String {
@@ -61,6 +76,32 @@ impl Samples {
             let (key, body) = (format!("sample-{}", self.0.len()), random_bytes(self.0.len() as u64, size));
             s3.put(&key, body.clone()).await.expect(200);
             self.0.push((key, body));
+        }
+    }
+
+    /// Chunks of 2 MiB, each sealed, so that there are many to move.
+    pub async fn add_chunks(&mut self, server: &Server, count: usize) {
+        for _ in 0..count {
+            let (key, body) = (format!("sample-{}", self.0.len()), random_bytes(self.0.len() as u64, 2 * MIB));
+            server.s3.put(&key, body.clone()).await.expect(200);
+            server.end_epoch();
+            self.0.push((key, body));
+        }
+    }
+
+    /// Keeps adding small objects while `work` runs. None may be refused.
+    pub async fn add_during(&mut self, s3: &S3, work: impl Future<Output = ()>) {
+        let write = async {
+            loop {
+                let (key, body) = (format!("sample-{}", self.0.len()), random_bytes(self.0.len() as u64, 60_000));
+                s3.put(&key, body.clone()).await.expect(200);
+                self.0.push((key, body));
+                tokio::time::sleep(Duration::from_millis(30)).await;
+            }
+        };
+        tokio::select! {
+            () = write => {}
+            () = work => {}
         }
     }
 

@@ -63,6 +63,19 @@ impl Site {
         }
     }
 
+    pub fn copy_directory(&self, from: &str, to: &str) {
+        super::run(&format!("cp -a {} {}", self.path(from).display(), self.path(to).display()));
+    }
+
+    pub fn shard_files(&self, drive: usize) -> Vec<PathBuf> {
+        let children = |path| fs::read_dir(path).into_iter().flatten().map(|entry| entry.unwrap().path());
+        children(self.drive(drive).join("shards")).flat_map(children).collect()
+    }
+
+    pub fn shard_bytes(&self, drive: usize) -> u64 {
+        self.shard_files(drive).iter().filter_map(|file| file.metadata().ok()).map(|file| file.len()).sum()
+    }
+
     pub fn command(&self, line: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_shardwell"));
         command.args(line.split_whitespace()).current_dir(self.directory.path()).env_clear();
@@ -191,6 +204,28 @@ impl Server {
     pub async fn await_mirrors(&self) {
         let has_all = |status: Value| status["catalog"]["mirrors"] == status["catalog"]["wanted_mirrors"];
         eventually("all mirrors", async || has_all(self.status())).await;
+    }
+
+    /// Has the open chunks sealed, by changing a setting that does not matter.
+    pub fn end_epoch(&self) {
+        self.text(&format!("config set upload.keep {}d", 7 + self.runs.fetch_add(1, Relaxed)));
+    }
+
+    pub async fn await_sealed(&self, key: &str) {
+        self.end_epoch();
+        eventually("the seal", async || self.extent(key)["version"] != 1).await;
+    }
+
+    pub async fn await_idle(&self) {
+        eventually("no work is left", async || self.status()["work"] == serde_json::json!([])).await;
+    }
+
+    /// Swaps the drives for blank ones, and waits until those have been rebuilt.
+    pub async fn wipe(&self, drives: impl IntoIterator<Item = usize> + Clone) {
+        self.replace(drives.clone());
+        let is_formatted = |number| self.drive(number).join("shardwell.json").exists();
+        eventually("the format", async || drives.clone().into_iter().all(is_formatted)).await;
+        self.await_health("healthy").await;
     }
 
     /// The first extent of an object.

@@ -1,11 +1,12 @@
 //! The index on fjall.
 
 use std::io;
-use std::path::Path;
 use std::sync::Arc;
 
 use fjall::config::{PartitioningPolicy, PinningPolicy};
 use fjall::{Database, Keyspace, KeyspaceCreateOptions, Readable, Snapshot};
+
+use seams::Directory;
 
 use super::{Index, IndexEngine, Order, View, Visit};
 use crate::Batch;
@@ -18,7 +19,7 @@ const OPEN_FILES: usize = 128;
 pub struct Fjall;
 
 /// One keyspace only: after a power cut, two could disagree.
-struct FjallIndex(Option<(Database, Keyspace)>);
+struct FjallIndex(Option<(Database, Keyspace, Arc<dyn Directory>)>);
 
 struct FjallView(Snapshot, Keyspace);
 
@@ -30,8 +31,9 @@ fn failure(error: fjall::Error) -> io::Error {
 }
 
 impl IndexEngine for Fjall {
-    fn open(&self, directory: &Path) -> io::Result<Arc<dyn Index>> {
-        let database = Database::builder(directory)
+    fn open(&self, parent: Arc<dyn Directory>, name: &str) -> io::Result<Arc<dyn Index>> {
+        // fjall creates missing parents, so by its own path it would re-create a drive that has just gone.
+        let database = Database::builder(parent.pinned_path().join(name))
             .cache_size(CACHE_BYTES)
             .max_cached_files(Some(OPEN_FILES))
             .worker_threads(2)
@@ -49,19 +51,19 @@ impl IndexEngine for Fjall {
                 .filter_block_partitioning_policy(PartitioningPolicy::new([false, false, true]))
         };
         let keyspace = database.keyspace("catalog", options).map_err(failure)?;
-        Ok(Arc::new(FjallIndex(Some((database, keyspace)))))
+        Ok(Arc::new(FjallIndex(Some((database, keyspace, parent)))))
     }
 }
 
 impl FjallIndex {
-    fn parts(&self) -> &(Database, Keyspace) {
+    fn parts(&self) -> &(Database, Keyspace, Arc<dyn Directory>) {
         self.0.as_ref().expect("taken only on drop")
     }
 }
 
 impl Index for FjallIndex {
     fn apply(&self, batch: &Batch) -> io::Result<()> {
-        let (database, keyspace) = self.parts();
+        let (database, keyspace, _) = self.parts();
         // A batch has one sequence number, so it must name each key once: the last edit wins.
         let mut edits: Vec<_> = batch.edits().collect();
         edits.reverse();
@@ -78,7 +80,7 @@ impl Index for FjallIndex {
     }
 
     fn view(&self) -> Box<dyn View> {
-        let (database, keyspace) = self.parts();
+        let (database, keyspace, _) = self.parts();
         Box::new(FjallView(database.snapshot(), keyspace.clone()))
     }
 }

@@ -88,10 +88,18 @@ impl IndexKeeper {
     async fn rebuild(&self, through: Option<LogId>) -> Option<(Arc<LiveIndex>, Progress)> {
         let mirrors = self.mirrors.current_drives();
         let mut drives = self.drives.online();
-        drives.sort_by_key(|drive| (drive.is_slow(), Reverse(drive.room_bytes() >> 30), mirrors.contains(&drive.id())));
+        let leaving = self.mirrors.wanted().home.leaving;
+        drives.sort_by_key(|drive| {
+            (
+                leaving.contains(&drive.id()),
+                drive.is_slow(),
+                Reverse(drive.room_bytes() >> 30),
+                mirrors.contains(&drive.id()),
+            )
+        });
         for drive in drives {
             let (progress, batches) = checkpoint::read(&self.mirrors).await.ok()?;
-            let _ = remove_others(&drive, INDEX_PREFIX, None).await;
+            let _ = remove_others(&drive, INDEX_PREFIX, self.usable().map(|live| live.name.clone())).await;
             let name = format!("{INDEX_PREFIX}{:016x}", u64::from_le_bytes(self.random.bytes()));
             let Some(live) = LiveIndex::open(self.engine.clone(), drive, name).await else { continue };
             if load(&live, batches, &progress).await.is_some()
@@ -140,9 +148,25 @@ impl IndexKeeper {
         Some(live)
     }
 
+    /// Builds a new index while the old one goes on serving reads.
+    async fn renew(&self, progress: &Progress) {
+        if let Some((live, _)) = self.rebuild(progress.applied).await {
+            *self.live.write() = Some(live);
+            self.mirrors.needs_upkeep.notify_one();
+        }
+    }
+
+    /// A new index has none of the old one's journal and deleted keys. Commits wait meanwhile.
+    pub async fn shrink(&self) {
+        self.renew(&*self.progress.lock().await).await;
+    }
+
     /// Replaces a failed index and removes old ones. True if there is a usable one.
     pub async fn upkeep(&self) -> bool {
         let progress = self.progress.lock().await;
+        if self.drive().is_some_and(|drive| self.mirrors.wanted().home.leaving.contains(&drive)) {
+            self.renew(&progress).await;
+        }
         let Some(live) = self.ensure(&progress).await else { return false };
         let keep = |id| (id == live.drive.id()).then(|| live.name.clone());
         let sweeps: Vec<_> =

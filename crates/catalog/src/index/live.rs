@@ -38,7 +38,7 @@ impl LiveIndex {
         let directory = format!("{CATALOG_DIRECTORY}/{name}");
         let opening = drive.run_unhurried(move |drive| {
             drive.directory().create_directory(&directory)?;
-            Ok(engine.open(&drive.path().join(directory)))
+            Ok(engine.open(drive.directory().clone(), &directory))
         });
         let warn = |error: &io::Error| tracing::warn!("cannot open an index on {}: {error}", drive.path().display());
         let index = opening.await.ok()?.inspect_err(warn).ok()?;

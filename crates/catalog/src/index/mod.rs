@@ -2,8 +2,9 @@
 
 use std::io;
 use std::ops::ControlFlow;
-use std::path::Path;
 use std::sync::Arc;
+
+use seams::Directory;
 
 use crate::Batch;
 
@@ -16,7 +17,7 @@ pub use keeper::IndexKeeper;
 
 pub trait IndexEngine: Send + Sync {
     /// Opens the index in an existing directory, or starts one there.
-    fn open(&self, directory: &Path) -> io::Result<Arc<dyn Index>>;
+    fn open(&self, parent: Arc<dyn Directory>, name: &str) -> io::Result<Arc<dyn Index>>;
 }
 
 pub trait Index: Send + Sync {

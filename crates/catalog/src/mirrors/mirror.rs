@@ -2,7 +2,7 @@
 
 use std::io;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use bytes::Bytes;
 use drive::{CATALOG_DIRECTORY, Clearing, DriveError, LocalDrive, Pending};
@@ -32,6 +32,7 @@ pub struct Mirror {
     standing: Mutex<Standing>,
     /// The log position up to which it is durable.
     end: AtomicU64,
+    has_met_shortage: AtomicBool,
     tail: Mutex<Option<Tail>>,
 }
 
@@ -51,8 +52,6 @@ pub struct Frames {
 pub struct Inventory {
     pub names: Vec<String>,
     pub end: u64,
-    /// A sound frame follows a bad one, so the log did not just end in a torn write.
-    pub has_hole: bool,
 }
 
 /// An error on one file spoils the mirror, not its drive.
@@ -70,6 +69,7 @@ impl Mirror {
             drive,
             standing: Mutex::new(Standing::Behind),
             end: AtomicU64::new(0),
+            has_met_shortage: AtomicBool::new(false),
             tail: Mutex::default(),
         })
     }
@@ -94,6 +94,10 @@ impl Mirror {
         self.standing() == Standing::Current && self.drive.is_online()
     }
 
+    pub fn is_starved(&self) -> bool {
+        self.has_met_shortage.load(Relaxed) && self.standing() != Standing::Current && self.drive.is_online()
+    }
+
     pub fn end(&self) -> u64 {
         self.end.load(Relaxed)
     }
@@ -110,7 +114,9 @@ impl Mirror {
         let mirror = self.clone();
         let job = self.drive.run(move |_| match job(&mirror) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-            result => result.map(Some),
+            result => result
+                .map(Some)
+                .inspect_err(|error| mirror.has_met_shortage.store(drive::shortage(error).is_some(), Relaxed)),
         });
         Box::pin(async { job.await.ok().flatten() })
     }
@@ -149,19 +155,20 @@ impl Mirror {
             let names = mirror.drive.directory().list(&mirror.path("."))?;
             let mut segments: Vec<Segment> = names.iter().filter_map(|name| Segment::parse(name)).collect();
             segments.sort();
-            let (mut end, mut has_hole) = (0, false);
+            let mut end = 0;
             // A crash can leave the last segment without a frame.
             while let (0, Some(segment)) = (end, segments.pop()) {
                 let file = mirror.open(&segment.name())?;
                 let bytes = mirror.read_bytes(&*file, 0, file.length()? as usize)?;
-                let (_, sound) = frame::leading(&bytes, segment.start);
-                let is_frame =
-                    |at| matches!(frame::parse(&bytes[at..], segment.start + at as u64), Parsed::Whole { .. });
-                has_hole |= (sound..bytes.len()).step_by(DIRECT_ALIGN_BYTES).any(is_frame);
-                end = if sound == 0 { 0 } else { segment.start + sound as u64 };
+                // Only the last write can be torn. A bad frame before a sound one is damage, and is read elsewhere.
+                let frame_end = |at: usize| match frame::parse(&bytes[at..], segment.start + at as u64) {
+                    Parsed::Whole { frame_bytes, .. } => Some(segment.start + (at + frame_bytes) as u64),
+                    _ => None,
+                };
+                end = (0..bytes.len()).step_by(DIRECT_ALIGN_BYTES).rev().find_map(frame_end).unwrap_or(0);
             }
             mirror.set_end(end);
-            Ok(Inventory { names, end, has_hole })
+            Ok(Inventory { names, end })
         })
     }
 

@@ -25,11 +25,12 @@ use mirror::{Mirror, Standing};
 pub use upkeep::remove_others;
 
 pub const RETRY_EVERY: Duration = Duration::from_millis(250);
+const SHORT_LOG_BYTES: u64 = 8 << 20;
 /// A file that is not whole yet.
 const DRAFT: &str = "draft";
 
 /// Where the catalog should be, and how many times.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Mirroring {
     pub home: Home,
     pub copies: usize,
@@ -67,25 +68,24 @@ impl Mirrors {
     }
 
     pub fn blank(drives: Arc<Drives>, random: Arc<dyn Random>, wanted: Mirroring) -> Self {
+        let run = u64::from_le_bytes(random.bytes());
         Self::new(
             drives,
             random,
-            Roster::blank(wanted.home),
+            Roster::blank(wanted.home.clone(), run),
             State { files: Files::default(), mirrors: vec![], wanted },
         )
     }
 
     /// Finds the newest log. Writes nothing.
     pub async fn load(drives: Arc<Drives>, random: Arc<dyn Random>) -> Result<Self, OpenError> {
-        let roster = Roster::load(&drives).await?;
+        let roster = Roster::load(&drives, u64::from_le_bytes(random.bytes())).await?;
         let mirrors: Vec<_> =
             roster.mirrors().iter().filter_map(|&id| Some(Mirror::new(id, drives.get(id.drive)?))).collect();
         let found: Vec<_> = join_all(mirrors.iter().map(Mirror::inventory)).await.into_iter().flatten().collect();
-        // Every listed mirror held every acknowledged frame, so the longest lacks none, unless it was damaged since.
-        let end = found.iter().map(|inventory| inventory.end).max().unwrap_or(0);
-        if end == 0 || found.iter().filter(|inventory| inventory.end == end).all(|inventory| inventory.has_hole) {
-            return Err(OpenError::NoMirror);
-        }
+        // Every listed mirror held every acknowledged frame, so the longest ends after all of them.
+        let end =
+            found.iter().map(|inventory| inventory.end).max().filter(|&end| end > 0).ok_or(OpenError::NoMirror)?;
         let files = Files::from_names(found.iter().flat_map(|inventory| &inventory.names), end);
         let wanted = Mirroring { home: roster.home(), copies: roster.mirrors().len() };
         Ok(Self::new(drives, random, roster, State { files, mirrors, wanted }))
@@ -96,7 +96,7 @@ impl Mirrors {
     }
 
     pub fn wanted(&self) -> Mirroring {
-        self.state.lock().wanted
+        self.state.lock().wanted.clone()
     }
 
     pub fn want(&self, wanted: Mirroring) {
@@ -107,8 +107,39 @@ impl Mirrors {
         self.state.lock().mirrors.iter().filter(|mirror| mirror.is_current()).cloned().collect()
     }
 
+    /// How long the log may get before a checkpoint. It must fit the reserve of a small drive.
+    pub fn short_log_bytes(&self) -> u64 {
+        let reserves = self.current().into_iter().map(|mirror| mirror.drive.reserve_bytes() / 16);
+        reserves.fold(SHORT_LOG_BYTES, u64::min)
+    }
+
+    /// Reads every mirror whole, and has those that are damaged replaced.
+    pub async fn scrub(&self) {
+        let _copying = self.copying.lock().await;
+        let spans: Vec<Span> = self.files(|files| files.spans().collect());
+        for mirror in self.current() {
+            for span in &spans {
+                let mut offset = 0;
+                while offset < span.length && mirror.is_current() {
+                    match mirror.read(span.clone(), offset).await {
+                        Ok(Some(frames)) => offset += frames.raw.len() as u64,
+                        // The last mirror is kept, for what it still has.
+                        Ok(None) if self.current().len() > 1 => self.condemn(&mirror, span),
+                        Ok(None) | Err(_) => break,
+                    }
+                }
+            }
+        }
+    }
+
     pub fn current_drives(&self) -> Vec<drive::DriveId> {
         self.current().iter().map(|mirror| mirror.id.drive).collect()
+    }
+
+    pub fn has_all_it_could(&self) -> bool {
+        let wanted = self.wanted();
+        self.current().len()
+            >= wanted.copies.min(self.drives.online().iter().filter(|drive| wanted.home.includes(drive)).count())
     }
 
     /// Makes the list name the current mirrors and no others, and returns them. Without that, no commit is safe.
@@ -116,8 +147,11 @@ impl Mirrors {
         let current = self.current();
         let ids = current.iter().map(|mirror| mirror.id).collect();
         let wanted = self.wanted().home;
-        let home = if current.iter().all(|mirror| mirror.drive.set() == wanted.set) { wanted } else { roster.home() };
-        let is_settled = !current.is_empty() && roster.publish(&self.drives, home, ids).await;
+        let home = if current.iter().all(|mirror| wanted.includes(&mirror.drive)) { wanted } else { roster.home() };
+        // A mirror that lacks space or descriptors is no lost drive, and so no reason to commit on fewer.
+        let is_starved = self.state.lock().mirrors.iter().any(|mirror| mirror.is_starved());
+        let is_enough = !current.is_empty() && (!is_starved || self.has_all_it_could());
+        let is_settled = is_enough && roster.publish(&self.drives, home, ids).await;
         if is_settled {
             self.state.lock().mirrors.retain(|mirror| current.iter().any(|kept| Arc::ptr_eq(kept, mirror)));
         }

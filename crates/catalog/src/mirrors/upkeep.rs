@@ -31,7 +31,8 @@ impl Mirrors {
         for id in listed {
             let known = self.state.lock().mirrors.iter().find(|mirror| mirror.id == id).cloned();
             let has_others = !self.current().is_empty();
-            if known.is_some_and(|known| known.is_current() || (known.standing() == Standing::Damaged && has_others)) {
+            let is_spoiled = |known: &Mirror| known.standing() == Standing::Damaged || known.is_starved();
+            if known.is_some_and(|known| known.is_current() || (is_spoiled(&known) && has_others)) {
                 continue;
             }
             if let Some(drive) = self.drives.get(id.drive) {
@@ -54,9 +55,9 @@ impl Mirrors {
     async fn add_missing(&self) {
         let wanted = self.wanted();
         let mut at_home = self.current();
-        at_home.retain(|mirror| mirror.drive.set() == wanted.home.set);
+        at_home.retain(|mirror| wanted.home.includes(&mirror.drive));
         let mut candidates = self.drives.online();
-        candidates.retain(|drive| drive.set() == wanted.home.set && at_home.iter().all(|m| m.id.drive != drive.id()));
+        candidates.retain(|drive| wanted.home.includes(drive) && at_home.iter().all(|m| m.id.drive != drive.id()));
         candidates.sort_by_key(|drive| (drive.is_slow(), Reverse(drive.room_bytes() >> 30)));
         let mut copies = at_home.len();
         for drive in candidates {
@@ -77,7 +78,7 @@ impl Mirrors {
     fn retire_surplus(&self) {
         let wanted = self.wanted();
         let (at_home, away): (Vec<_>, Vec<_>) =
-            self.current().into_iter().partition(|mirror| mirror.drive.set() == wanted.home.set);
+            self.current().into_iter().partition(|mirror| wanted.home.includes(&mirror.drive));
         if at_home.len() >= wanted.copies {
             at_home[wanted.copies..].iter().chain(&away).for_each(|mirror| mirror.set_standing(Standing::Behind));
         }

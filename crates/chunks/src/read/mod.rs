@@ -6,14 +6,14 @@ use std::sync::Arc;
 use bytes::Bytes;
 use drive::ChunkId;
 
-use crate::budget::{Charge, Transfer};
-use crate::{Chunk, ChunkStore, Overloaded, Place};
+use crate::budget::{Charge, FREE_BYTES, Transfer};
+use crate::{Chunk, ChunkStore, Overloaded, Place, ShardState};
 
 mod decoders;
 mod window;
 
 pub(crate) use decoders::Decoders;
-use window::Window;
+pub(crate) use window::Window;
 
 /// Shared by all healthy downloads. With many of them the drives are kept busy without each reading far ahead.
 const WINDOWS_BYTES: usize = 16 << 20;
@@ -33,30 +33,48 @@ pub struct Piece {
     pub place: Place,
 }
 
+/// Keeps the shards that a client is reading from being collected, until it is dropped.
+pub type Pin = Box<dyn Send + Sync>;
+
 pub struct Download {
     store: Arc<ChunkStore>,
     unread: VecDeque<Piece>,
     ahead: Option<(Window, Charge)>,
     ready: std::vec::IntoIter<Bytes>,
-    _transfer: Transfer,
+    transfer: Transfer,
+    /// `None` for the master's own reads.
+    pin: Option<Pin>,
 }
 
 impl ChunkStore {
+    /// Whether enough shards that are not known to be damaged are online.
+    pub fn seems_readable(&self, Piece { chunk, place }: &Piece) -> bool {
+        let is_sound = |index: usize| !matches!(chunk.shards[index].state, ShardState::Missing | ShardState::Corrupt);
+        self.sources(chunk, place).filter(|&index| is_sound(index)).count() >= chunk.layout.read_quorum()
+    }
+
+    fn sources(&self, chunk: &Chunk, place: &Place) -> impl Iterator<Item = usize> {
+        let end = place.run.first_block + place.run.blocks;
+        (0..chunk.shards.len())
+            .filter(move |&index| chunk.was_written_to(index, end) && self.reach.is_online(chunk.shards[index].drive))
+    }
+
     /// Fails at once if the offline drives alone rule out any of the pieces.
-    pub fn download(self: &Arc<Self>, pieces: Vec<Piece>) -> Result<Download, ReadError> {
+    pub fn download(self: &Arc<Self>, pieces: Vec<Piece>, pin: Option<Pin>) -> Result<Download, ReadError> {
         for Piece { chunk, place } in &pieces {
-            let end = place.run.first_block + place.run.blocks;
-            let is_there =
-                |&index: &usize| chunk.was_written_to(index, end) && self.reach.is_online(chunk.shards[index].drive);
             let needed = chunk.layout.read_quorum();
-            let available = (0..chunk.shards.len()).filter(is_there).take(needed).count();
+            let available = self.sources(chunk, place).take(needed).count();
             if available < needed {
                 return Err(ReadError::NoQuorum { chunk: chunk.id, needed, available });
             }
         }
         Ok(Download {
             store: self.clone(),
-            _transfer: self.budget.admit(pieces.iter().map(|piece| u64::from(piece.place.length)).sum()),
+            transfer: match pin {
+                Some(_) => self.budget.admit(pieces.iter().map(|piece| u64::from(piece.place.length)).sum()),
+                None => Transfer::default(),
+            },
+            pin,
             unread: pieces.into(),
             ahead: None,
             ready: Vec::new().into_iter(),
@@ -73,16 +91,18 @@ impl Download {
         let (window, charge) = match self.ahead.take() {
             Some(started) => started,
             None => {
-                let Some(window) = self.plan() else { return Ok(None) };
-                let charge = self.store.budget.charge(window.cost_bytes()).await?;
-                self.start(window, charge)
+                let Some(window) = self.plan(self.store.budget.share()) else { return Ok(None) };
+                match self.store.budget.charge(&mut self.transfer, window.cost_bytes()).await {
+                    Some(charge) => self.start(window, charge),
+                    None => self.start(self.plan(FREE_BYTES).unwrap_or(window), Charge::default()),
+                }
             }
         };
         let mut cuts = window.finish(&self.store).await?;
         if let Some(last) = cuts.pop() {
             cuts.push(charge.attach(last));
         }
-        if let Some(window) = self.plan()
+        if let Some(window) = self.plan(self.store.budget.share())
             && let Some(charge) = self.store.budget.try_charge(window.cost_bytes())
         {
             self.ahead = Some(self.start(window, charge));
@@ -91,11 +111,14 @@ impl Download {
         Ok(self.ready.next())
     }
 
-    fn plan(&self) -> Option<Window> {
+    fn plan(&self, most_bytes: usize) -> Option<Window> {
         let Piece { chunk, place } = self.unread.front()?;
-        let length = place.length_in_stripe(chunk.layout.data()).min(self.store.budget.share() as u32);
-        let mut window = Window::plan(&self.store, Piece { chunk: chunk.clone(), place: place.slice(0..length) });
+        let length = place.length_in_stripe(chunk.layout.data()).min(most_bytes as u32);
+        let mut window = Window::of_piece(&self.store, Piece { chunk: chunk.clone(), place: place.slice(0..length) });
         window.shorten(WINDOWS_BYTES / self.store.budget.transfers().max(1));
+        if window.needs_decoding() && self.pin.is_some() {
+            self.store.master.read_around(chunk.id);
+        }
         Some(window)
     }
 

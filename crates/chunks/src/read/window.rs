@@ -1,22 +1,25 @@
 //! Reading a range of one stripe: from its data shards, and by decoding around those that are missing, bad or slow.
 
 use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::task::Poll;
 use std::time::Duration;
 
 use bytes::Bytes;
 use drive::block::{BLOCK_BYTES, PAYLOAD_BYTES};
 use drive::{Pending, ShardError};
+use erasure::Code;
 
 use super::{Piece, ReadError};
 use crate::extent::Cut;
-use crate::{ChunkStore, Overloaded};
+use crate::{Chunk, ChunkStore, Overloaded};
 
 /// How often a waiting read asks whether its drive has turned slow. A long queue alone is no reason to read more.
 const GLANCE_EVERY: Duration = Duration::from_millis(200);
 
 pub struct Window {
-    piece: Piece,
+    chunk: Arc<Chunk>,
     cuts: Vec<Cut>,
     /// For each cut, whether its own shard is worth asking first.
     is_direct: Vec<bool>,
@@ -44,41 +47,56 @@ impl Fetch {
         matches!(self.state, State::Done(_) | State::Running { is_slow: false, .. })
     }
 
-    fn settle(&mut self, store: &ChunkStore, piece: &Piece, result: Result<Bytes, ShardError>) {
-        let report = |error: &ShardError| store.master.report(piece.chunk.shard_id(self.shard), error.clone());
+    fn settle(&mut self, store: &ChunkStore, chunk: &Chunk, result: Result<Bytes, ShardError>) {
+        let report = |error: &ShardError| store.master.report(chunk.shard_id(self.shard), error.clone());
         self.state = result.inspect_err(report).map_or_else(State::Failed, State::Done);
     }
 }
 
 impl Window {
-    pub fn plan(store: &ChunkStore, piece: Piece) -> Self {
-        let cuts: Vec<Cut> = piece.place.cuts(piece.chunk.layout.data()).collect();
-        let is_direct = cuts.iter().map(|cut| is_first_choice(store, &piece, cut.shard, cut.blocks.end)).collect();
-        Self { piece, cuts, is_direct, fetches: Vec::new() }
+    /// `cuts` are in the order of their shards.
+    pub fn plan(store: &ChunkStore, chunk: Arc<Chunk>, cuts: Vec<Cut>) -> Self {
+        let is_direct = cuts.iter().map(|cut| is_first_choice(store, &chunk, cut.shard, cut.blocks.end)).collect();
+        Self { chunk, cuts, is_direct, fetches: Vec::new() }
+    }
+
+    /// Replicas are alike, so reads take turns among those that are good.
+    pub fn of_piece(store: &ChunkStore, Piece { chunk, place }: Piece) -> Self {
+        let mut cuts: Vec<Cut> = place.cuts(chunk.layout.data()).collect();
+        if let (Code::Copies, [cut]) = (chunk.layout.code(), cuts.as_mut_slice()) {
+            let mut good =
+                (0..chunk.shards.len()).filter(|&shard| is_first_choice(store, &chunk, shard, cut.blocks.end));
+            let turn = store.turns.fetch_add(1, Relaxed) % good.clone().count().max(1);
+            cut.shard = good.nth(turn).unwrap_or(0);
+        }
+        Self::plan(store, chunk, cuts)
+    }
+
+    pub fn needs_decoding(&self) -> bool {
+        self.is_direct.contains(&false)
     }
 
     /// Keeps whole cells, up to about `bytes`. A window that needs decoding stays whole, since it reads every shard.
     pub fn shorten(&mut self, bytes: usize) {
-        if self.is_direct.iter().all(|&is_direct| is_direct) {
+        if !self.needs_decoding() {
             let mut kept = 0;
             self.cuts.retain(|cut| {
                 let has_room = kept < bytes;
                 kept += if has_room { cut.bytes.len() } else { 0 };
                 has_room
             });
-            self.piece.place.length = kept as u32;
         }
     }
 
     pub fn length(&self) -> u32 {
-        self.piece.place.length
+        self.cuts.iter().map(|cut| cut.bytes.len() as u32).sum()
     }
 
     /// The memory that it needs, if no further shard fails.
     pub fn cost_bytes(&self) -> usize {
         let lost = || self.cuts.iter().zip(&self.is_direct).filter(|(_, is_direct)| !**is_direct).map(|(cut, _)| cut);
         let direct: usize = self.cuts.iter().map(|cut| cut.blocks.len()).sum();
-        let decoding = hull(lost()).map_or(0, |hull| hull.len() * (self.piece.chunk.layout.data() + lost().count()));
+        let decoding = hull(lost()).map_or(0, |hull| hull.len() * (self.chunk.layout.data() + lost().count()));
         direct.max(decoding) * BLOCK_BYTES
     }
 
@@ -92,7 +110,7 @@ impl Window {
     }
 
     fn fetch(&mut self, store: &ChunkStore, shard: usize, blocks: Range<u32>) {
-        let chunk = &self.piece.chunk;
+        let chunk = &self.chunk;
         let state = match store.reach.drive(chunk.shards[shard].drive) {
             None => State::Failed(ShardError::Offline),
             Some(drive) => State::Running {
@@ -122,7 +140,7 @@ impl Window {
         let Some(blocks) = hull(self.cuts.iter().filter(|cut| !self.is_expected(cut.shard, &cut.blocks))) else {
             return false;
         };
-        let chunk = self.piece.chunk.clone();
+        let chunk = self.chunk.clone();
         let expected = (0..chunk.shards.len()).filter(|&shard| self.is_expected(shard, &blocks)).count();
         let is_untried = |shard| {
             !self
@@ -134,7 +152,7 @@ impl Window {
             .filter(|&shard| is_untried(shard) && chunk.was_written_to(shard, blocks.end))
             .filter(|&shard| store.reach.is_online(chunk.shards[shard].drive))
             .collect();
-        candidates.sort_by_cached_key(|&shard| !is_first_choice(store, &self.piece, shard, blocks.end));
+        candidates.sort_by_cached_key(|&shard| !is_first_choice(store, &self.chunk, shard, blocks.end));
         candidates.truncate(chunk.layout.data().saturating_sub(expected));
         candidates.iter().for_each(|&shard| self.fetch(store, shard, blocks.clone()));
         !candidates.is_empty()
@@ -157,9 +175,9 @@ impl Window {
         // The last to start tends to end last, so this order wakes the task least often.
         for fetch in self.fetches.iter_mut().rev() {
             while let State::Running { read, is_slow: is_slow @ false } = &mut fetch.state {
-                let drive = self.piece.chunk.shards[fetch.shard].drive;
+                let drive = self.chunk.shards[fetch.shard].drive;
                 match tokio::time::timeout(GLANCE_EVERY, read).await {
-                    Ok(result) => fetch.settle(store, &self.piece, result),
+                    Ok(result) => fetch.settle(store, &self.chunk, result),
                     Err(_) => *is_slow = store.reach.drive(drive).is_some_and(|drive| drive.is_slow()),
                 }
             }
@@ -173,7 +191,7 @@ impl Window {
             for fetch in &mut self.fetches {
                 if let State::Running { read, .. } = &mut fetch.state {
                     if let Poll::Ready(result) = read.as_mut().poll(context) {
-                        fetch.settle(store, &self.piece, result);
+                        fetch.settle(store, &self.chunk, result);
                         return Poll::Ready(true);
                     }
                     outcome = Poll::Pending;
@@ -192,7 +210,7 @@ impl Window {
         let lost = || self.cuts.iter().filter(|cut| self.payload(cut.shard, &cut.blocks).is_none());
         let Some(blocks) = hull(lost()) else { return self.cuts.iter().map(direct).collect() };
 
-        let layout = self.piece.chunk.layout;
+        let layout = self.chunk.layout;
         let source = |shard| self.payload(shard, &blocks).map(|(bytes, at)| &bytes[at]);
         let sources: Vec<_> = (0..layout.shards()).map(source).collect();
         let wanted: Vec<usize> = lost().map(|cut| cut.shard).collect();
@@ -211,7 +229,7 @@ impl Window {
 
     /// Many shards may each have a bad block, and yet every row of blocks enough good ones. So try each half alone.
     async fn narrow(self, store: &ChunkStore) -> Result<Vec<Bytes>, ReadError> {
-        let Self { piece: Piece { chunk, place }, cuts, fetches, .. } = self;
+        let Self { chunk, mut cuts, fetches, .. } = self;
         let failed_with =
             |is: fn(&ShardError) -> bool| fetches.iter().any(|f| matches!(&f.state, State::Failed(e) if is(e)));
         if failed_with(|error| *error == ShardError::Exhausted) {
@@ -223,11 +241,13 @@ impl Window {
             return Err(ReadError::NoQuorum { chunk: chunk.id, needed: chunk.layout.data(), available });
         }
         drop(fetches);
-        let blocks: usize = cuts.iter().map(|cut| cut.blocks.len()).sum();
-        let (first, second) = place.split_at((blocks / 2 * PAYLOAD_BYTES - cuts[0].bytes.start) as u32);
+        if let [only] = cuts.as_slice() {
+            cuts = only.halves().into();
+        }
+        let second = cuts.split_off(cuts.len() / 2);
         let mut bytes = Vec::new();
-        for place in [first, second] {
-            let mut half = Self::plan(store, Piece { chunk: chunk.clone(), place });
+        for cuts in [cuts, second] {
+            let mut half = Self::plan(store, chunk.clone(), cuts);
             half.start(store);
             bytes.extend(half.finish(store).await?);
         }
@@ -235,7 +255,7 @@ impl Window {
     }
 }
 
-fn is_first_choice(store: &ChunkStore, Piece { chunk, .. }: &Piece, shard: usize, end: u32) -> bool {
+fn is_first_choice(store: &ChunkStore, chunk: &Chunk, shard: usize, end: u32) -> bool {
     chunk.is_good_to(shard, end) && store.reach.drive(chunk.shards[shard].drive).is_some_and(|drive| !drive.is_slow())
 }
 

@@ -14,7 +14,7 @@ use tokio::sync::{Notify, oneshot};
 use super::idle::{IdleChunks, Use};
 use super::open::OpenChunk;
 use super::{Receipt, Sink, WriteError};
-use crate::budget::Charge;
+use crate::budget::{Charge, FREE_BYTES};
 use crate::extent::cell_blocks_for;
 use crate::hasher::Input;
 use crate::{ChunkStore, Extent, Place, Run};
@@ -46,7 +46,8 @@ impl Gatherer {
             Some(piece) => piece,
             None => {
                 let length = sink.store.budget.share().min(sink.unplaced as usize);
-                let charge = sink.store.budget.charge(length).await?;
+                let charge = sink.store.budget.charge(&mut sink.transfer, length).await;
+                let (length, charge) = charge.map_or((FREE_BYTES, Charge::default()), |charge| (length, charge));
                 sink.unplaced -= length as u64;
                 self.0.insert(Piece { buffer: sink.store.buffers.take(length), filled: 0, charge })
             }
@@ -147,8 +148,9 @@ impl Batches {
             queue.writers -= 1;
             return None;
         }
+        let copies = if let Protection::Replicas(copies) = protection { usize::from(copies) } else { 1 };
         let (mut count, mut bytes) = (0, 0);
-        while count < queue.waiting.len() && bytes < BATCH_BYTES {
+        while count < queue.waiting.len() && bytes * copies < BATCH_BYTES {
             bytes += queue.waiting[count].0.len();
             count += 1;
         }
@@ -197,7 +199,7 @@ async fn write_stripe(
         offset += piece.len();
     }
     let run = Run { first_block: chunk.next_block(), blocks: cell_blocks, cell_blocks };
-    let in_flight = chunk.send(store, &chunk.encode(stripe, length), true);
+    let in_flight = chunk.send(&chunk.encode(stripe, length), true);
     chunk.confirm(in_flight).await?;
     Ok((chunk, run))
 }

@@ -12,7 +12,7 @@ use super::open::OpenChunk;
 use crate::ChunkStore;
 
 const LONGEST_IDLE: Duration = Duration::from_secs(60);
-const SWEEP_EVERY: Duration = Duration::from_secs(1);
+const SWEEP_EVERY: Duration = Duration::from_millis(250);
 
 /// Objects of like size share chunks, since they tend to be read and deleted alike.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -50,9 +50,12 @@ impl IdleChunks {
         }
     }
 
-    pub async fn close_outdated(store: Weak<ChunkStore>) {
+    /// Closes the chunks that have had their time, and renews the leases of all others.
+    pub async fn tend(store: Weak<ChunkStore>) {
         while let Some(store) = store.upgrade() {
             store.idle.0.lock().retain(|idle| idle.since.elapsed() < LONGEST_IDLE && !idle.chunk.is_spent_after(0));
+            let leased: Vec<_> = store.leased.lock().iter().copied().collect();
+            store.master.renew(&leased);
             drop(store);
             tokio::time::sleep(SWEEP_EVERY).await;
         }

@@ -18,6 +18,7 @@ mod stream;
 pub(crate) use batch::Batches;
 pub(crate) use idle::IdleChunks;
 use open::Lease;
+pub(crate) use open::OpenChunk;
 
 const LARGEST_BATCHED_BYTES: u64 = 1 << 20;
 
@@ -42,7 +43,7 @@ pub struct Receipt {
     pub blocks: u32,
     /// The index and good length of each shard that missed a write.
     pub short: Vec<(u8, u32)>,
-    _lease: Arc<Lease>,
+    _lease: Option<Arc<Lease>>,
     _batch: Option<Arc<batch::Committing>>,
 }
 
@@ -73,7 +74,7 @@ struct Sink {
     unplaced: u64,
     md5: Pending<Md5State>,
     stored: Stored,
-    _transfer: Transfer,
+    transfer: Transfer,
 }
 
 impl Sink {
@@ -97,7 +98,7 @@ impl ChunkStore {
             unplaced: length,
             md5: Box::pin(std::future::ready(Md5State::new())),
             stored: Stored::default(),
-            _transfer: self.budget.admit(length),
+            transfer: self.budget.admit(length),
         };
         let is_small = length <= LARGEST_BATCHED_BYTES;
         Upload { sink, way: if is_small { Way::Batched(Default::default()) } else { Way::Streamed(Box::default()) } }

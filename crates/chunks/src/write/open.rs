@@ -1,11 +1,13 @@
 //! A leased chunk, and appending stripes to it under the write quorum.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use bytes::Bytes;
 use drive::block::{self, BLOCK_BYTES, PAYLOAD_BYTES, Stamp};
-use drive::{Append, Buffer, ChunkId, Pending, ShardError};
+use drive::{Append, Buffer, ChunkId, Pending, Room, ShardDrive, ShardError};
 use erasure::{Codec, Layout, Protection};
+use parking_lot::Mutex;
 
 use super::{Receipt, WriteError};
 use crate::{Chunk, ChunkMaster, ChunkStore, Epoch, Extent, Overloaded, Place, ShardState};
@@ -18,29 +20,33 @@ const SLICE_BYTES: usize = 8 * BLOCK_BYTES;
 pub struct Lease {
     chunk: ChunkId,
     master: Arc<dyn ChunkMaster>,
+    leased: Arc<Mutex<BTreeSet<ChunkId>>>,
 }
 
 impl Drop for Lease {
     fn drop(&mut self) {
+        self.leased.lock().remove(&self.chunk);
         self.master.release(self.chunk);
     }
 }
 
 pub struct OpenChunk {
     chunk: Chunk,
-    lease: Arc<Lease>,
-    epoch: Epoch,
+    /// `None` while the master rewrites the chunk.
+    lease: Option<(Arc<Lease>, Epoch)>,
+    /// As they were when the chunk was opened. One that has gone and come back may have lost what was not synced.
+    drives: Vec<Option<Arc<dyn ShardDrive>>>,
     codec: Codec,
     next_block: u32,
     synced_blocks: u32,
     /// The good length of each shard that has missed a write.
     short: Vec<Option<u32>>,
-    has_lost_a_shard: bool,
+    must_close: bool,
 }
 
 /// A stripe on its way to the drives.
 pub struct InFlight {
-    appends: Vec<(usize, Pending<Result<(), ShardError>>)>,
+    appends: Vec<(usize, Pending<Result<Room, ShardError>>)>,
     syncs_to: Option<u32>,
 }
 
@@ -48,16 +54,22 @@ impl OpenChunk {
     pub async fn grant(store: &ChunkStore, protection: Protection) -> Result<Self, WriteError> {
         let epoch = store.master.epoch();
         let chunk = store.master.grant(protection).await?;
-        Ok(Self {
-            lease: Arc::new(Lease { chunk: chunk.id, master: store.master.clone() }),
-            epoch,
+        store.leased.lock().insert(chunk.id);
+        let lease = Lease { chunk: chunk.id, master: store.master.clone(), leased: store.leased.clone() };
+        Ok(Self { lease: Some((Arc::new(lease), epoch)), ..Self::unleased(store, chunk) })
+    }
+
+    pub fn unleased(store: &ChunkStore, chunk: Chunk) -> Self {
+        Self {
+            lease: None,
+            drives: chunk.shards.iter().map(|shard| store.reach.drive(shard.drive)).collect(),
             codec: Codec::new(chunk.layout),
             next_block: 0,
             synced_blocks: 0,
             short: chunk.shards.iter().map(|shard| (shard.state != ShardState::Current).then_some(0)).collect(),
-            has_lost_a_shard: false,
+            must_close: false,
             chunk,
-        })
+        }
     }
 
     pub fn layout(&self) -> Layout {
@@ -71,7 +83,9 @@ impl OpenChunk {
     /// Whether the chunk should be sealed once `more_blocks` have been added to each shard.
     pub fn is_spent_after(&self, more_blocks: u32) -> bool {
         let bytes = (self.next_block + more_blocks) as usize * self.layout().data() * PAYLOAD_BYTES;
-        bytes >= CHUNK_BYTES || self.has_lost_a_shard || self.epoch != self.lease.master.epoch()
+        bytes >= CHUNK_BYTES
+            || self.must_close
+            || self.lease.as_ref().is_some_and(|(lease, epoch)| *epoch != lease.master.epoch())
     }
 
     pub fn stripe_bytes(&self, cell_blocks: u32) -> usize {
@@ -97,10 +111,10 @@ impl OpenChunk {
     }
 
     /// Sends each drive its cell, all at once.
-    pub fn send(&mut self, store: &ChunkStore, stripe: &Bytes, sync: bool) -> InFlight {
+    pub fn send(&mut self, stripe: &Bytes, sync: bool) -> InFlight {
         let cell_bytes = stripe.len() / self.layout().shards();
         let append = |index: usize| -> Pending<_> {
-            let Some(drive) = store.reach.drive(self.chunk.shards[index].drive) else {
+            let Some(drive) = self.drives[index].clone() else {
                 return Box::pin(std::future::ready(Err(ShardError::Offline)));
             };
             drive.append(Append {
@@ -109,6 +123,7 @@ impl OpenChunk {
                 first_block: self.next_block,
                 blocks: stripe.slice(index * cell_bytes..(index + 1) * cell_bytes),
                 sync,
+                is_compaction: self.lease.is_none(),
             })
         };
         let targets = (0..self.short.len()).filter(|&index| self.short[index].is_none());
@@ -123,19 +138,20 @@ impl OpenChunk {
         // The last to start tends to end last, so this order wakes the task least often.
         for (index, append) in stripe.appends.into_iter().rev() {
             match append.await {
-                Ok(()) => {}
+                Ok(room) => self.must_close |= room == Room::None,
                 // Neither is a reason to settle for fewer shards.
                 Err(ShardError::Full) => shortage = Some(WriteError::Full),
                 Err(ShardError::Exhausted) => shortage = Some(Overloaded.into()),
                 Err(_) => {
                     self.short[index] = Some(self.synced_blocks);
-                    self.has_lost_a_shard = true;
+                    self.must_close = true;
                 }
             }
         }
         shortage.map_or(Ok(()), Err)?;
         let available = self.short.iter().filter(|short| short.is_none()).count();
-        let needed = self.chunk.configured.write_quorum();
+        // A rewrite replaces shards that may all be good, so it settles for no fewer.
+        let needed = if self.lease.is_some() { self.chunk.configured.write_quorum() } else { self.short.len() };
         if available < needed {
             return Err(WriteError::NoQuorum { needed, available });
         }
@@ -150,7 +166,14 @@ impl OpenChunk {
         let (chunk, version) = (self.chunk.id, self.chunk.version);
         (
             Extent { chunk, place },
-            Receipt { chunk, version, blocks: self.synced_blocks, short, _lease: self.lease.clone(), _batch: None },
+            Receipt {
+                chunk,
+                version,
+                blocks: self.synced_blocks,
+                short,
+                _lease: self.lease.clone().map(|(lease, _)| lease),
+                _batch: None,
+            },
         )
     }
 }

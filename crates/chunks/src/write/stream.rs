@@ -15,6 +15,7 @@ use crate::{Place, Run};
 const OWN_CHUNKS_BYTES: u64 = 48 << 20;
 const STRIPE_BYTES: usize = 4 << 20;
 const SMALLEST_CELL_BLOCKS: u32 = 4;
+const SHORTEST_STARVED_RUN_BLOCKS: u32 = 64;
 
 #[derive(Default)]
 pub struct Streamer {
@@ -61,15 +62,18 @@ impl Streamer {
             None => IdleChunks::take(&sink.store, (sink.protection, Use::Streams)).await?,
         };
         let chunk = self.chunk.insert(chunk);
-        let place = self.unsynced.get_or_insert_with(|| {
-            let cell_blocks = affordable_cell_blocks(sink, chunk);
-            Place { run: Run { first_block: chunk.next_block(), blocks: 0, cell_blocks }, offset: 0, length: 0 }
-        });
         let data_shards = chunk.layout().data();
-        let cell_blocks = place.run.cell_blocks.min(cell_blocks_for(sink.unplaced, data_shards));
+        let usual = self.unsynced.map_or_else(|| affordable_cell_blocks(sink, chunk), |place| place.run.cell_blocks);
+        let wanted = usual.min(cell_blocks_for(sink.unplaced, data_shards));
+        let charge = match wanted {
+            1 => None,
+            _ => sink.store.budget.charge(&mut sink.transfer, chunk.stripe_bytes(wanted)).await,
+        };
+        let (cell_blocks, charge) = charge.map_or((1, Charge::default()), |charge| (wanted, charge));
+        let run = Run { first_block: chunk.next_block(), blocks: 0, cell_blocks };
+        self.unsynced.get_or_insert(Place { run, offset: 0, length: 0 });
         let length = sink.unplaced.min((data_shards * PAYLOAD_BYTES) as u64 * u64::from(cell_blocks));
         sink.unplaced -= length;
-        let charge = sink.store.budget.charge(chunk.stripe_bytes(cell_blocks)).await?;
         let buffer = sink.store.buffers.take(chunk.stripe_bytes(cell_blocks));
         Ok(Stripe { buffer, cell_blocks, filled: 0, length: length as usize, charge })
     }
@@ -89,9 +93,14 @@ impl Streamer {
         place.run.blocks += stripe.cell_blocks;
         place.length += stripe.filled as u32;
 
-        let is_crowded = affordable_cell_blocks(sink, &chunk) < place.run.cell_blocks / 2;
-        let ends_run = sink.unplaced == 0 || is_crowded || chunk.is_spent_after(stripe.cell_blocks);
-        let in_flight = chunk.send(&sink.store, &encoded, ends_run);
+        // Cells have one size within a run, but for a smaller last one. So a change in memory needs a new run.
+        let is_resized = stripe.cell_blocks < place.run.cell_blocks
+            || affordable_cell_blocks(sink, &chunk) < place.run.cell_blocks / 2
+            || (place.run.cell_blocks == 1
+                && place.run.blocks >= SHORTEST_STARVED_RUN_BLOCKS
+                && sink.store.budget.is_ample());
+        let ends_run = sink.unplaced == 0 || is_resized || chunk.is_spent_after(stripe.cell_blocks);
+        let in_flight = chunk.send(&encoded, ends_run);
         drop(encoded);
         if !ends_run {
             (self.chunk, self.unsynced, self.in_flight) = (Some(chunk), Some(place), Some(in_flight));

@@ -1,11 +1,12 @@
 //! From a list of directories to a running master: formatting a new store, or finding an old one.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use catalog::{Catalog, IndexEngine, OpenError};
+use chunks::ChunkStore;
 use drive::{Buffers, Drives, Finding, StoreId};
 use futures::future::join_all;
 use seams::Seams;
@@ -16,7 +17,8 @@ use super::pools::{self, Paths};
 use super::roll_call::{mirroring, seen};
 use super::topology::Topology;
 use crate::master::Loaded;
-use crate::{Master, MasterError, Settings, keys, record};
+use crate::work::Worker;
+use crate::{Master, MasterError, Opened, Settings, keys, record};
 
 const RETRY_EVERY: Duration = Duration::from_millis(500);
 
@@ -32,7 +34,8 @@ pub struct Boot {
     pub engine: Arc<dyn IndexEngine>,
     pub buffers: Buffers,
     pub open_shards: usize,
-    pub inline_lookups: usize,
+    /// How many the runtime has.
+    pub threads: usize,
     pub waiting: watch::Sender<Waiting>,
     pub stop: CancellationToken,
 }
@@ -51,6 +54,8 @@ pub enum StartError {
     Directory { path: PathBuf, finding: Finding },
     #[error("{} and {} belong to different stores, with as many drives of each; list the drives of one", .0.display(), .1.display())]
     TwoStores(PathBuf, PathBuf),
+    #[error("{} alone would be a pool with no parity; add it to a set with `shardwell drive add`", .0.display())]
+    LoneDrive(PathBuf),
     #[error(transparent)]
     Shape(#[from] erasure::ShapeError),
     #[error(
@@ -60,13 +65,13 @@ pub enum StartError {
     SetSizeChanged { pool: u16, formatted: u8, asked: usize },
     #[error(
         "pool {pool} has {formatted} drives, and the command line lists {listed}; list each of them, offline ones too, \
-         and give new drives as a pool of their own"
+         and add a drive with `shardwell drive add`, or several as a pool of their own"
     )]
     PoolResized { pool: u16, formatted: usize, listed: usize },
     #[error(transparent)]
     Setting(#[from] crate::SettingError),
     #[error(transparent)]
-    Parity(#[from] erasure::ParityTooHigh),
+    Parity(#[from] erasure::LayoutError),
     #[error(transparent)]
     Catalog(#[from] OpenError),
     #[error("the catalog's records have format {0}, which is newer than this release reads; run a newer release")]
@@ -79,7 +84,7 @@ type Findings = Vec<(PathBuf, Finding)>;
 
 impl Boot {
     /// Waits for as long as too few drives are there.
-    pub async fn start(self) -> Result<Arc<Master>, StartError> {
+    pub async fn start(self) -> Result<Opened, StartError> {
         self.settings_over(&Settings::default())?;
         let master = loop {
             let findings = self.survey().await;
@@ -110,7 +115,10 @@ impl Boot {
         }
         master.spawn(master.clone().keep_calling_roll());
         master.spawn(master.clone().record_reports());
-        Ok(master)
+        let hashers = self.seams.disk.workers(self.threads);
+        let chunks = ChunkStore::new(master.clone(), master.reach(), self.buffers, hashers, self.threads);
+        Worker::start(master.clone(), chunks.clone()).await;
+        Ok(Opened { master, chunks })
     }
 
     fn settings_over(&self, stored: &Settings) -> Result<Settings, StartError> {
@@ -142,7 +150,7 @@ impl Boot {
             engine: self.engine.clone(),
             random: self.seams.random.clone(),
             buffers: self.buffers.clone(),
-            inline_lookups: self.inline_lookups,
+            inline_lookups: self.threads - 1,
             stop: self.stop.clone(),
         }
     }
@@ -176,7 +184,10 @@ impl Boot {
         let may_be_old =
             |finding: &Finding| !finding.is_blank() || matches!(finding, Finding::Drive(id) if id.set.pool == 1);
         let old = findings.iter().filter(|(_, finding)| may_be_old(finding));
-        let options = self.watch(store, old.map(|(path, _)| path.as_path())).await;
+        let identities =
+            findings.iter().filter_map(|(_, finding)| if let Finding::Drive(id) = finding { Some(id) } else { None });
+        let added: BTreeSet<&PathBuf> = identities.filter(|id| id.store == store).flat_map(|id| &id.added).collect();
+        let options = self.watch(store, old.map(|(path, _)| path).chain(added).map(PathBuf::as_path)).await;
         let drives = options.drives.clone();
         let master = self.master(self.open_catalog(options).await?, drives.clone()).await?;
 
@@ -185,9 +196,9 @@ impl Boot {
         let new_pools = topology.match_pools(&self.pools, self.set_size)?;
         let known = topology.members.len();
         new_pools.iter().try_for_each(|paths| topology.plan_pool(paths, self.set_size, &self.seams))?;
-        self.settings_over(&master.settings())?.check(&topology.set_sizes())?;
+        master.check_layouts(&self.settings_over(&master.settings())?, &topology)?;
         if new_pools.is_empty() {
-            join_all(topology.members.iter().map(|member| drives.watch(&member.path))).await;
+            join_all(topology.present().map(|member| drives.watch(&member.path))).await;
             *master.topology.write() = Arc::new(topology);
         } else {
             pools::format(&topology.members[known..], drives.store(), &self.seams).await?;

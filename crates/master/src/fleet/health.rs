@@ -8,6 +8,8 @@ use erasure::Layout;
 use seams::Space;
 
 use super::Member;
+use crate::ledger::Standing;
+use crate::plan::Attendance;
 use crate::{Master, StorageClass};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,6 +32,9 @@ pub struct Health {
     pub objects: u64,
     pub live_bytes: u64,
     pub trash_bytes: u64,
+    pub reclaimable_bytes: u64,
+    /// Shard files that this catalog never made. While there are any, nothing is deleted.
+    pub unknown_files: usize,
     pub mirrors: usize,
     pub wanted_mirrors: usize,
 }
@@ -48,6 +53,8 @@ pub struct DriveHealth {
     pub member: Member,
     /// Why it is offline.
     pub problem: Option<String>,
+    /// Its shards are waiting for a drive to be rebuilt on.
+    pub needs_replacing: bool,
     pub space: Space,
     pub room_bytes: u64,
     pub shard_bytes: u64,
@@ -73,6 +80,8 @@ impl SetHealth {
 
 impl Master {
     pub fn health(&self) -> Health {
+        // Before the census is read, since damage moves from the one to the other.
+        let may_lack_shards = self.may_lack_shards();
         let (topology, catalog, totals) = (self.topology(), self.catalog.status(), *self.totals.lock());
         let online: BTreeSet<DriveId> = self.drives.online().iter().map(|drive| drive.id()).collect();
         let protection = self.settings().protection(StorageClass::Standard);
@@ -86,15 +95,20 @@ impl Master {
         };
         let mut sets: BTreeMap<SetId, SetHealth> = topology.sets().filter_map(set_health).collect();
 
-        let (mut chunks, mut degraded_chunks, mut lost_chunks) = (0, 0, 0);
-        let mut shard_bytes: BTreeMap<DriveId, u64> = BTreeMap::new();
+        let (mut chunks, mut degraded_chunks, mut lost_chunks, mut reclaimable_bytes) = (0, 0, 0, 0);
         for tally in self.census.read().tallies() {
             let (group, layout) = (&tally.group, tally.group.layout);
             let good = group.holders.iter().filter(|drive| online.contains(drive)).count();
             chunks += tally.chunks;
-            lost_chunks += tally.chunks * u64::from(good < layout.read_quorum());
-            degraded_chunks += tally.chunks * u64::from((layout.read_quorum()..layout.shards()).contains(&good));
-            group.holders.iter().for_each(|&drive| *shard_bytes.entry(drive).or_default() += tally.shard_bytes);
+            if group.standing != Standing::Dense {
+                reclaimable_bytes += (tally.shard_bytes - tally.needed_shard_bytes) * layout.data() as u64;
+            }
+            if group.standing == Standing::Empty {
+                continue;
+            }
+            let is_lost = group.is_lost(|drive| online.contains(&drive));
+            lost_chunks += tally.chunks * u64::from(is_lost);
+            degraded_chunks += tally.chunks * u64::from(!is_lost && good < layout.shards());
             if let Some(set) = sets.get_mut(&group.set) {
                 set.spare_for_reads = set.spare_for_reads.min(good.saturating_sub(layout.read_quorum()));
             }
@@ -104,7 +118,8 @@ impl Master {
         }
 
         let sets: Vec<SetHealth> = sets.into_values().collect();
-        let is_whole = sets.iter().all(|set| set.online == set.members) && degraded_chunks + lost_chunks == 0;
+        let is_whole =
+            sets.iter().all(|set| set.online == set.members) && degraded_chunks + lost_chunks == 0 && !may_lack_shards;
         let state = if !sets.iter().any(SetHealth::has_read_quorum) {
             State::Unavailable
         } else if !catalog.is_writable || sets.iter().all(|set| set.spare_for_writes().is_none()) {
@@ -114,16 +129,18 @@ impl Master {
         } else {
             State::Degraded
         };
-        let sightings = self.drives.sightings();
+        let (sightings, fleet) = (self.drives.sightings(), self.fleet());
         let drive_health = |member: &Member| {
             let drive = self.drives.get(member.drive);
+            let view = fleet.sets.get(&member.set).and_then(|set| set.member(member.drive));
             DriveHealth {
+                needs_replacing: view.is_some_and(|view| view.attendance == Attendance::Gone && !view.is_leaving),
                 problem: drive
                     .is_none()
                     .then(|| problem(member, sightings.get(&member.path).and_then(|s| s.as_ref().err()))),
                 space: drive.as_ref().map(|drive| drive.space()).unwrap_or_default(),
                 room_bytes: drive.map_or(0, |drive| drive.room_bytes()),
-                shard_bytes: shard_bytes.get(&member.drive).copied().unwrap_or(0),
+                shard_bytes: view.map_or(0, |view| view.used_bytes),
                 has_mirror: catalog.mirrors.contains(&member.drive),
                 has_index: catalog.index == Some(member.drive),
                 member: member.clone(),
@@ -132,16 +149,25 @@ impl Master {
         Health {
             state,
             sets,
-            drives: topology.members.iter().map(drive_health).collect(),
+            drives: topology.present().map(drive_health).collect(),
             chunks,
             degraded_chunks,
             lost_chunks,
             objects: totals.objects as u64,
             live_bytes: totals.live_bytes as u64,
             trash_bytes: totals.trash_bytes as u64,
+            reclaimable_bytes,
+            unknown_files: self.work.unknown_files(),
             mirrors: catalog.mirrors.len(),
             wanted_mirrors: catalog.wanted.copies,
         }
+    }
+
+    /// Whether there is damage that the census does not show yet.
+    fn may_lack_shards(&self) -> bool {
+        self.work.is_checking(&self.drives.online())
+            || self.work.is_filling_replicas()
+            || self.leases.lock().has_damage()
     }
 
     pub fn reach(&self) -> std::sync::Arc<dyn Reach> {

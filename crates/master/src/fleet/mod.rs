@@ -1,12 +1,14 @@
 //! The store's pools and drives.
 
 mod boot;
+mod growth;
 mod health;
-mod placement;
 mod pools;
+mod presence;
 mod roll_call;
 mod topology;
 
 pub use boot::{Boot, StartError, Waiting};
 pub use health::{DriveHealth, Health, SetHealth, State};
-pub use topology::{Member, Topology};
+pub use presence::Presence;
+pub use topology::{Member, Membership, Topology};

@@ -16,33 +16,37 @@ impl Topology {
     /// Gives every absent member a path on the command line, and returns the pools there that are new.
     /// Call it after `follow`.
     pub fn match_pools(&mut self, listed: &[Paths], set_size: Option<usize>) -> Result<Vec<Paths>, StartError> {
-        for pool in &self.pools {
-            if let Some(asked) = set_size.filter(|&asked| asked != usize::from(pool.set_size)) {
-                return Err(StartError::SetSizeChanged { pool: pool.number, formatted: pool.set_size, asked });
-            }
-        }
         let is_listed = |member: &Member| listed.iter().flatten().any(|path| *path == member.path);
+        let is_lacking = |member: &Member| member.must_be_listed() && !is_listed(member);
         let mut new = Vec::new();
         for paths in listed {
             let pool = paths.iter().find_map(|path| self.member_at(path)).map(|member| member.set.pool);
             let unseen = |number: &u16| self.members.iter().all(|m| m.set.pool != *number || !is_listed(m));
-            let Some(pool) = pool.or_else(|| self.pools.iter().map(|pool| pool.number).find(unseen)) else {
+            let lacking = self.members.iter().filter(|member| is_lacking(member));
+            let Some(pool) = pool.or_else(|| lacking.map(|member| member.set.pool).find(unseen)) else {
                 new.push(paths.clone());
                 continue;
             };
             for path in paths {
                 if self.member_at(path).is_none() {
                     let formatted = self.members.iter().filter(|member| member.set.pool == pool).count();
-                    let homeless = self.members.iter_mut().find(|member| member.set.pool == pool && !is_listed(member));
+                    let homeless = self.members.iter_mut().find(|member| member.set.pool == pool && is_lacking(member));
                     homeless.ok_or(StartError::PoolResized { pool, formatted, listed: paths.len() })?.path =
                         path.clone();
                 }
             }
         }
-        if let Some(pool) = self.members.iter().find(|member| !is_listed(member)).map(|member| member.set.pool) {
+        if let Some(pool) = self.members.iter().find(|member| is_lacking(member)).map(|member| member.set.pool) {
             let members = || self.members.iter().filter(|member| member.set.pool == pool);
             let listed = members().filter(|member| is_listed(member)).count();
             return Err(StartError::PoolResized { pool, formatted: members().count(), listed });
+        }
+        // Pools may differ in set size, so the one asked for need only be some pool's.
+        if let (Some(asked), Some((set, formatted))) = (set_size, self.sets().next())
+            && new.is_empty()
+            && self.pools.iter().all(|pool| usize::from(pool.set_size) != asked)
+        {
+            return Err(StartError::SetSizeChanged { pool: set.pool, formatted, asked });
         }
         Ok(new)
     }
@@ -50,13 +54,14 @@ impl Topology {
     /// Adds a pool of drives that are yet to be formatted.
     pub fn plan_pool(&mut self, paths: &[PathBuf], set_size: Option<usize>, seams: &Seams) -> Result<(), StartError> {
         let shape = PoolShape::new(paths.len(), 1, set_size)?;
+        if shape.set_size == 1 && self.pools.iter().any(|pool| pool.set_size > 1) {
+            return Err(StartError::LoneDrive(paths[0].clone()));
+        }
         let number = self.pools.last().map_or(1, |pool| pool.number + 1);
         self.pools.push(Pool { number, set_size: shape.set_size, sets: shape.sets as u16 });
-        self.members.extend(paths.iter().enumerate().map(|(position, path)| Member {
-            drive: DriveId::random(&*seams.random),
-            set: SetId { pool: number, set: shape.set_of(position) as u16 + 1 },
-            path: path.clone(),
-            is_mount: false,
+        self.members.extend(paths.iter().enumerate().map(|(position, path)| {
+            let set = SetId { pool: number, set: shape.set_of(position) as u16 + 1 };
+            Member::new(DriveId::random(&*seams.random), set, path.clone())
         }));
         Ok(())
     }
@@ -72,7 +77,13 @@ pub async fn format(members: &[Member], store: &StoreId, seams: &Seams) -> Resul
         }
     }
     let formats = members.iter().map(|member| async move {
-        let identity = Identity { store: store.clone(), drive: member.drive, set: member.set, provisional: true };
+        let identity = Identity {
+            store: store.clone(),
+            drive: member.drive,
+            set: member.set,
+            provisional: true,
+            added: Vec::new(),
+        };
         drive::format(&seams.disk, &member.path, identity, true).await.map_err(|finding| refusal(member, finding))
     });
     join_all(formats).await.into_iter().collect()

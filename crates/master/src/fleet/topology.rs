@@ -24,20 +24,50 @@ pub struct Member {
     pub set: SetId,
     pub path: PathBuf,
     pub is_mount: bool,
+    pub membership: Membership,
+    /// It joined a running store, so the command line need not name it.
+    pub is_added: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Membership {
+    Active,
+    Draining,
+    /// It stays out, even if the command line still names it.
+    Drained,
+}
+
+impl Member {
+    pub fn new(drive: DriveId, set: SetId, path: PathBuf) -> Self {
+        Self { drive, set, path, is_mount: false, membership: Membership::Active, is_added: false }
+    }
+
+    pub fn must_be_listed(&self) -> bool {
+        !self.is_added && self.membership != Membership::Drained
+    }
 }
 
 impl Topology {
-    /// Each set with its size.
+    /// Each set that has not been drained, with its size.
     pub fn sets(&self) -> impl Iterator<Item = (SetId, u8)> {
-        self.pools.iter().flat_map(|pool| (1..=pool.sets).map(|set| (SetId { pool: pool.number, set }, pool.set_size)))
+        let sets = self
+            .pools
+            .iter()
+            .flat_map(|pool| (1..=pool.sets).map(|set| (SetId { pool: pool.number, set }, pool.set_size)));
+        sets.filter(|&(set, _)| self.members_of(set).next().is_some())
     }
 
     pub fn set_sizes(&self) -> Vec<u8> {
-        self.pools.iter().map(|pool| pool.set_size).collect()
+        self.sets().map(|(_, size)| size).collect()
+    }
+
+    /// Those that have not been drained.
+    pub fn present(&self) -> impl Iterator<Item = &Member> {
+        self.members.iter().filter(|member| member.membership != Membership::Drained)
     }
 
     pub fn members_of(&self, set: SetId) -> impl Iterator<Item = &Member> {
-        self.members.iter().filter(move |member| member.set == set)
+        self.present().filter(move |member| member.set == set)
     }
 
     pub fn member(&self, drive: DriveId) -> Option<&Member> {
@@ -53,15 +83,23 @@ impl Topology {
     pub fn follow(&mut self, online: &[Member]) {
         let (known, strangers): (Vec<_>, Vec<_>) = online.iter().partition(|seen| self.member(seen.drive).is_some());
         for seen in known.into_iter().chain(strangers) {
-            let is_vacant = |member: &Member| member.set == seen.set && online.iter().all(|o| o.drive != member.drive);
+            let is_vacant = |member: &Member| {
+                member.set == seen.set
+                    && member.membership == Membership::Active
+                    && online.iter().all(|o| o.drive != member.drive)
+            };
             let own = self.members.iter().position(|member| member.drive == seen.drive);
             let here = self.members.iter().position(|member| member.path == seen.path);
             let vacant =
                 || here.filter(|&at| is_vacant(&self.members[at])).or_else(|| self.members.iter().position(is_vacant));
             let Some(place) = own.or_else(vacant) else { continue };
-            let old = std::mem::replace(&mut self.members[place], seen.clone());
+            let Member { membership, is_added, .. } = self.members[place];
+            let old = std::mem::replace(&mut self.members[place], Member { membership, is_added, ..seen.clone() });
             if let Some(displaced) = here.filter(|&at| at != place) {
-                (self.members[displaced].path, self.members[displaced].is_mount) = (old.path, old.is_mount);
+                // Whether the command line names a drive goes with its path.
+                self.members[place].is_added = self.members[displaced].is_added;
+                let displaced = &mut self.members[displaced];
+                (displaced.path, displaced.is_mount, displaced.is_added) = (old.path, old.is_mount, old.is_added);
             }
         }
     }
@@ -72,7 +110,7 @@ pub mod tests {
     use super::*;
 
     pub fn member(drive: u64, path: &str) -> Member {
-        Member { drive: DriveId(drive), set: SetId { pool: 1, set: 1 }, path: path.into(), is_mount: false }
+        Member::new(DriveId(drive), SetId { pool: 1, set: 1 }, path.into())
     }
 
     pub fn three_drives() -> Topology {

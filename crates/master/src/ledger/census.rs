@@ -1,20 +1,22 @@
 //! Chunks, counted by where their good shards are.
 //!
 //! Chunks that are alike in that are alike in health, whichever drives go offline. There are few such groups,
-//! so the health of the whole store is worked out without looking at any chunk.
+//! so health and plans are worked out for the whole store without looking at any chunk.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::io;
 
 use catalog::{Batch, View};
-use chunks::ShardState;
+use chunks::{ShardState, cell_blocks_for};
 use drive::block::BLOCK_BYTES;
 use drive::{ChunkId, DriveId, SetId};
 use erasure::Layout;
 use serde::{Deserialize, Serialize};
 
-use super::ChunkRecord;
+use super::{ChunkRecord, Lease};
 use crate::{keys, record};
+
+pub type Tallies = BTreeMap<u64, Tally>;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Group {
@@ -23,7 +25,24 @@ pub struct Group {
     pub configured: Layout,
     /// The drives that hold a current, sound shard, in order.
     pub holders: Vec<DriveId>,
+    /// Those that hold all of a shard under an older version.
+    pub stale: Vec<DriveId>,
+    /// Those whose shard is reported missing or corrupt. Parts of it may yet be read.
+    pub damaged: Vec<DriveId>,
     pub is_live: bool,
+    pub standing: Standing,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Standing {
+    Leased,
+    /// Nothing refers to it.
+    Empty,
+    /// A third or more of it is not needed.
+    Sparse,
+    /// Worth compacting when space is short.
+    Loose,
+    Dense,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -32,26 +51,61 @@ pub struct Tally {
     pub chunks: u64,
     /// What these chunks take on each holder.
     pub shard_bytes: u64,
+    /// What they would, compacted.
+    pub needed_shard_bytes: u64,
 }
 
 #[derive(Default)]
-pub struct Census(BTreeMap<u64, Tally>);
+pub struct Census {
+    groups: BTreeMap<u64, Tally>,
+    /// Bytes of shards, by drive.
+    held: HashMap<DriveId, u64>,
+}
 
-impl Group {
+impl Tally {
     /// A chunk joins a group with its first commit.
-    fn of(record: &ChunkRecord) -> Option<Self> {
-        let chunk = &record.chunk;
-        let current = chunk.shards.iter().filter(|shard| shard.state == ShardState::Current);
-        let mut holders: Vec<DriveId> = current.map(|shard| shard.drive).collect();
-        holders.sort_unstable();
-        let is_live = record.live_bytes > 0;
-        (chunk.blocks > 0).then_some(Self {
+    pub fn of(record: &ChunkRecord) -> Option<Self> {
+        let ChunkRecord { chunk, usage, .. } = record;
+        let drives = |is_wanted: &dyn Fn(ShardState) -> bool| {
+            let mut drives: Vec<_> =
+                chunk.shards.iter().filter(|shard| is_wanted(shard.state)).map(|shard| shard.drive).collect();
+            drives.sort_unstable();
+            drives
+        };
+        let needed = cell_blocks_for(usage.kept_bytes.max(0) as u64, chunk.layout.data()).min(chunk.blocks);
+        let standing = match chunk.blocks - needed {
+            _ if record.lease != Lease::Ended => Standing::Leased,
+            _ if usage.references == 0 => Standing::Empty,
+            waste if waste * 3 >= chunk.blocks => Standing::Sparse,
+            waste if waste * 20 >= chunk.blocks => Standing::Loose,
+            _ => Standing::Dense,
+        };
+        let group = Group {
             set: chunk.set,
             layout: chunk.layout,
             configured: chunk.configured,
-            holders,
-            is_live,
-        })
+            holders: drives(&|state| state == ShardState::Current),
+            stale: drives(&|state| matches!(state, ShardState::Behind { blocks, .. } if blocks >= chunk.blocks)),
+            damaged: drives(&|state| matches!(state, ShardState::Missing | ShardState::Corrupt)),
+            is_live: usage.live_bytes > 0,
+            standing,
+        };
+        let [shard_bytes, needed_shard_bytes] =
+            [chunk.blocks, needed].map(|blocks| u64::from(blocks) * BLOCK_BYTES as u64);
+        (chunk.blocks > 0).then_some(Self { group, chunks: 1, shard_bytes, needed_shard_bytes })
+    }
+}
+
+impl Group {
+    /// Every drive that has something of use.
+    pub fn sources(&self) -> impl Iterator<Item = &DriveId> {
+        self.holders.iter().chain(&self.stale).chain(&self.damaged)
+    }
+
+    /// Whether too few whole shards are online to read it.
+    pub fn is_lost(&self, is_online: impl Fn(DriveId) -> bool) -> bool {
+        let whole = self.holders.iter().chain(&self.stale).filter(|&&drive| is_online(drive));
+        self.standing != Standing::Empty && whole.count() < self.layout.read_quorum()
     }
 
     pub fn id(&self) -> u64 {
@@ -61,12 +115,27 @@ impl Group {
 
 impl Census {
     pub fn read(view: &dyn View) -> io::Result<Self> {
-        let tallies = record::all(view, keys::GROUPS)?.into_iter();
-        Ok(Self(tallies.map(|(key, tally)| (keys::last_number(&key), tally)).collect()))
+        let mut census = Self::default();
+        census.update(
+            record::all(view, keys::GROUPS)?.into_iter().map(|(key, tally)| (keys::last_number(&key), tally)).collect(),
+        );
+        Ok(census)
     }
 
     pub fn tallies(&self) -> impl Iterator<Item = &Tally> {
-        self.0.values()
+        self.groups.values()
+    }
+
+    pub fn groups(&self) -> impl Iterator<Item = (u64, &Tally)> {
+        self.groups.iter().map(|(&id, tally)| (id, tally))
+    }
+
+    pub fn group(&self, id: u64) -> Option<&Tally> {
+        self.groups.get(&id)
+    }
+
+    pub fn held_by(&self, drive: DriveId) -> u64 {
+        self.held.get(&drive).copied().unwrap_or(0)
     }
 
     /// Writes the records that differ, with all that is derived from them. Returns the tallies that change.
@@ -75,31 +144,30 @@ impl Census {
         before: &BTreeMap<ChunkId, Option<ChunkRecord>>,
         after: &BTreeMap<ChunkId, Option<ChunkRecord>>,
         batch: &mut Batch,
-    ) -> Self {
-        let mut changed = Self::default();
+    ) -> Tallies {
+        let mut changed = Tallies::new();
         for ((&id, old), new) in before.iter().zip(after.values()).filter(|((_, old), new)| old != new) {
             match new {
                 Some(record) => record::put(batch, &keys::chunk(id), record),
                 None => batch.delete(&keys::chunk(id)),
             }
-            match [old, new].map(|record| record.as_ref().is_some_and(|record| record.is_leased)) {
+            match [old, new].map(|record| record.as_ref().is_some_and(|record| record.lease != Lease::Ended)) {
                 [false, true] => batch.put(&keys::lease(id), &[]),
                 [true, false] => batch.delete(&keys::lease(id)),
                 _ => {}
             }
-            let [old, new] =
-                [old, new].map(|record| record.as_ref().and_then(|r| Some((Group::of(r)?, r.chunk.blocks))));
+            let [old, new] = [old, new].map(|record| record.as_ref().and_then(Tally::of));
             if old == new {
                 continue;
             }
-            let left = old.map(|(group, blocks)| changed.count(self, group, blocks, -1));
-            let joined = new.map(|(group, blocks)| changed.count(self, group, blocks, 1));
+            let left = old.map(|tally| self.count(&mut changed, tally, -1));
+            let joined = new.map(|tally| self.count(&mut changed, tally, 1));
             if left != joined {
                 left.inspect(|&group| batch.delete(&keys::group_chunk(group, id)));
                 joined.inspect(|&group| batch.put(&keys::group_chunk(group, id), &[]));
             }
         }
-        for (&id, tally) in &changed.0 {
+        for (&id, tally) in &changed {
             match tally.chunks {
                 0 => batch.delete(&keys::group(id)),
                 _ => record::put(batch, &keys::group(id), tally),
@@ -108,21 +176,27 @@ impl Census {
         changed
     }
 
-    fn count(&mut self, base: &Self, group: Group, blocks: u32, sign: i64) -> u64 {
-        let id = group.id();
-        let start = || base.0.get(&id).cloned().unwrap_or(Tally { group, chunks: 0, shard_bytes: 0 });
-        let tally = self.0.entry(id).or_insert_with(start);
+    /// Adds one chunk's tally to its group's in `changed`, or takes it away. Returns the group's id.
+    pub fn count(&self, changed: &mut Tallies, one: Tally, sign: i64) -> u64 {
+        let id = one.group.id();
+        let blank = Tally { group: one.group, chunks: 0, shard_bytes: 0, needed_shard_bytes: 0 };
+        let tally = changed.entry(id).or_insert_with(|| self.groups.get(&id).cloned().unwrap_or(blank));
         tally.chunks = tally.chunks.saturating_add_signed(sign);
-        tally.shard_bytes = tally.shard_bytes.saturating_add_signed(sign * i64::from(blocks) * BLOCK_BYTES as i64);
+        tally.shard_bytes = tally.shard_bytes.saturating_add_signed(sign * one.shard_bytes as i64);
+        tally.needed_shard_bytes = tally.needed_shard_bytes.saturating_add_signed(sign * one.needed_shard_bytes as i64);
         id
     }
 
-    pub fn update(&mut self, changed: Self) {
-        for (id, tally) in changed.0 {
-            match tally.chunks {
-                0 => self.0.remove(&id),
-                _ => self.0.insert(id, tally),
-            };
+    pub fn update(&mut self, changed: Tallies) {
+        for (id, tally) in changed {
+            let before = self.groups.remove(&id).map_or(0, |old| old.shard_bytes);
+            for &drive in tally.group.sources() {
+                let held = self.held.entry(drive).or_default();
+                *held = (*held + tally.shard_bytes).saturating_sub(before);
+            }
+            if tally.chunks > 0 {
+                self.groups.insert(id, tally);
+            }
         }
     }
 }

@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 
 use catalog::View;
-use chunks::{Chunk, Receipt, ShardState};
-use drive::{ChunkId, ShardId};
+use chunks::{Chunk, Receipt, Run, ShardState};
+use drive::{ChunkId, ChunkVersion, FileId, ShardId};
+use erasure::Protection;
 use serde::{Deserialize, Serialize};
 
 use crate::{Master, MasterError, keys, record};
@@ -16,54 +17,164 @@ const BRIEF_RECORDS: usize = 32;
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ChunkRecord {
     pub chunk: Chunk,
-    pub is_leased: bool,
-    /// The lengths of the extents that objects and uploads have here. Shared bytes count once for each owner.
+    /// `None` until the chunk is first rewritten.
+    pub generation: Option<Generation>,
+    pub lease: Lease,
+    /// The highest version that any drive may have been given.
+    pub granted: ChunkVersion,
+    /// The id of the files that the latest repair or rewrite was told to make.
+    pub target: Option<FileId>,
+    pub usage: Usage,
+    /// How often its bytes have gained a further owner.
+    pub shares: u32,
+}
+
+/// A rewritten chunk is one run, and a map says where each extent has gone.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Generation {
+    pub map: FileId,
+    pub run: Run,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Lease {
+    Writing,
+    /// No writer can commit any more, and the drives are being given the granted version.
+    Sealing,
+    Ended,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Usage {
+    pub references: i64,
+    /// Of extents outside the trash. Shared bytes count once for each owner.
     pub live_bytes: i64,
+    /// No more than is needed: dropping shared bytes counts as freeing them, until the chunk is measured.
+    pub kept_bytes: i64,
 }
 
 pub enum ChunkEdit {
     Grant(Chunk),
     Written(Receipt),
-    Seal,
-    /// Extents were added, dropped, or moved to or from the trash.
-    Used {
-        live_bytes: i64,
+    Used(Usage),
+    /// The new owner asks for this much.
+    Shared(Protection),
+    /// Logs the lease for sealing, under a version above this one and any granted before.
+    Revoke {
+        above: ChunkVersion,
+    },
+    /// `took` has the shards that stored `version`. With `None`, the version stays and nobody is demoted.
+    Sealed {
+        version: ChunkVersion,
+        took: Option<Vec<bool>>,
     },
     Damaged(ShardId, ShardState),
+    Target(FileId),
+    /// After this the target's files can never become shards, and so are garbage.
+    Abandon(FileId),
+    /// The target's files are durable, and take the place of those that they replace.
+    Rebuilt {
+        target: FileId,
+        chunk: Chunk,
+    },
+    /// `shares` is as it was when the owners were asked what they need.
+    Rewritten {
+        chunk: Chunk,
+        generation: Generation,
+        shares: u32,
+    },
+    Drop,
 }
 
 impl ChunkEdit {
     pub fn is_allowed(&self, record: Option<&ChunkRecord>) -> bool {
+        let Some(record) = record else {
+            return matches!(self, Self::Grant(_) | Self::Revoke { .. } | Self::Damaged(..) | Self::Abandon(_));
+        };
+        let is_sealed = record.lease == Lease::Ended;
+        let is_ordered =
+            |target, chunk: &Chunk| is_sealed && record.target == Some(target) && record.chunk.version == chunk.version;
         match self {
-            Self::Grant(_) => record.is_none(),
-            Self::Written(receipt) => record.is_some_and(|r| r.is_leased && r.chunk.version == receipt.version),
-            Self::Used { .. } => record.is_some(),
-            Self::Seal | Self::Damaged(..) => true,
+            Self::Grant(_) => false,
+            Self::Written(receipt) => record.lease == Lease::Writing && record.chunk.version == receipt.version,
+            Self::Shared(asked) => asked.is_met_by(record.chunk.configured),
+            Self::Abandon(_) | Self::Used(_) | Self::Revoke { .. } | Self::Damaged(..) => true,
+            Self::Sealed { version, .. } => record.lease == Lease::Sealing && record.granted == *version,
+            Self::Target(_) => is_sealed,
+            Self::Rebuilt { target, chunk } => is_ordered(*target, chunk),
+            Self::Rewritten { chunk, generation, shares } => {
+                let is_weaker = chunk.configured.parity() < record.chunk.configured.parity();
+                is_ordered(generation.map, chunk) && (!is_weaker || *shares == record.shares)
+            }
+            Self::Drop => is_sealed && record.usage.references == 0,
         }
     }
 
     pub fn apply(&self, slot: &mut Option<ChunkRecord>) {
-        if let Self::Grant(chunk) = self {
-            *slot = Some(ChunkRecord { chunk: chunk.clone(), is_leased: true, live_bytes: 0 });
+        match (self, &mut *slot) {
+            (Self::Grant(chunk), _) => {
+                let (chunk, granted) = (chunk.clone(), chunk.version);
+                *slot = Some(ChunkRecord {
+                    chunk,
+                    generation: None,
+                    lease: Lease::Writing,
+                    granted,
+                    target: None,
+                    usage: Usage::default(),
+                    shares: 0,
+                });
+            }
+            (Self::Drop, _) => *slot = None,
+            (Self::Revoke { .. }, Some(record)) if record.chunk.blocks == 0 => *slot = None,
+            (_, Some(record)) => self.apply_to(record),
+            (_, None) => {}
         }
-        let Some(record) = slot else { return };
+    }
+
+    fn apply_to(&self, record: &mut ChunkRecord) {
+        let ChunkRecord { chunk, usage, .. } = record;
         match self {
-            Self::Grant(_) => {}
+            Self::Grant(_) | Self::Drop => {}
             Self::Written(receipt) => {
-                record.chunk.blocks = record.chunk.blocks.max(receipt.blocks);
+                chunk.blocks = chunk.blocks.max(receipt.blocks);
                 for &(index, blocks) in &receipt.short {
-                    record.chunk.shards[usize::from(index)].state =
-                        ShardState::Behind { version: receipt.version, blocks };
+                    chunk.shards[usize::from(index)].state = ShardState::Behind { version: receipt.version, blocks };
                 }
             }
-            Self::Seal if record.chunk.blocks == 0 => *slot = None,
-            Self::Seal => record.is_leased = false,
-            Self::Used { live_bytes } => record.live_bytes += live_bytes,
-            Self::Damaged(id, state) => {
-                let shard = record.chunk.shards.get_mut(usize::from(id.index));
-                if let Some(shard) = shard.filter(|shard| shard.file == id.file && shard.state == ShardState::Current) {
-                    shard.state = *state;
+            Self::Used(change) => {
+                usage.references += change.references;
+                usage.live_bytes += change.live_bytes;
+                usage.kept_bytes += change.kept_bytes;
+            }
+            Self::Revoke { above } => {
+                record.lease = Lease::Sealing;
+                record.granted = ChunkVersion(record.granted.max(*above).0 + 1);
+            }
+            Self::Sealed { version, took } => {
+                record.lease = Lease::Ended;
+                let Some(took) = took else { return };
+                for (shard, took) in chunk.shards.iter_mut().zip(took) {
+                    if !took && shard.state == ShardState::Current {
+                        shard.state = ShardState::Behind { version: chunk.version, blocks: chunk.blocks };
+                    }
                 }
+                chunk.version = *version;
+            }
+            Self::Damaged(id, state) => {
+                if chunk.is_current(*id) {
+                    chunk.shards[usize::from(id.index)].state = *state;
+                }
+            }
+            Self::Shared(_) => record.shares = record.shares.wrapping_add(1),
+            Self::Target(file) => record.target = Some(*file),
+            Self::Abandon(file) => record.target = record.target.filter(|target| target != file),
+            Self::Rebuilt { target, chunk: new } => {
+                let rebuilt = chunk.shards.iter_mut().zip(&new.shards).filter(|(_, new)| new.file == *target);
+                rebuilt.for_each(|(shard, new)| *shard = *new);
+                record.target = None;
+            }
+            Self::Rewritten { chunk: new, generation, .. } => {
+                (*chunk, record.generation, record.target) = (new.clone(), Some(*generation), None);
             }
         }
     }
@@ -76,6 +187,10 @@ impl ChunkRecord {
 }
 
 impl Master {
+    pub(crate) async fn chunk_record(&self, id: ChunkId) -> Result<Option<ChunkRecord>, MasterError> {
+        Ok(self.catalog.look_up(move |view| ChunkRecord::get(view, id)).await?)
+    }
+
     pub(crate) async fn chunk_records(
         &self,
         ids: impl Iterator<Item = ChunkId>,

@@ -1,20 +1,60 @@
-//! Granting chunks to writers, and recording what writers and readers report.
+//! Granting chunks to writers, and taking in what writers and readers report.
 
-use std::sync::Arc;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use chunks::{Chunk, ChunkMaster, Epoch, Shard, ShardState, WriteError};
+use chunks::{Chunk, ChunkMaster, Epoch, WriteError};
 use drive::{ChunkId, ChunkVersion, FileId, ShardError, ShardId};
 use erasure::Protection;
+use tokio::time::Instant;
 
 use super::ChunkEdit;
 use crate::Master;
 use crate::commit::Change;
 
-const MOST_DAMAGE_REPORTS: usize = 4096;
-const RETRY_EVERY: Duration = Duration::from_secs(1);
+const LEASE_TIME: Duration = Duration::from_secs(60);
+/// A report that finds no room comes again with the next read.
+const MOST_REPORTS: usize = 4096;
+
+/// Leases that are running or have ended, and reports, until the catalog has them.
+#[derive(Default)]
+pub struct Leases {
+    renewed: HashMap<ChunkId, Instant>,
+    pub(super) ended: BTreeMap<ChunkId, Ending>,
+    pub(super) damaged: HashMap<ShardId, ShardError>,
+    pub read_around: BTreeSet<ChunkId>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Ending {
+    /// The writer said so, and nothing past the committed length can matter.
+    Released,
+    Expired,
+    /// A drive has this version, which is above the catalog's: a grant was cut short.
+    Overtaken(ChunkVersion),
+}
+
+impl Leases {
+    /// The writers that held `leased` ended with the last run of this node.
+    pub fn inherit(leased: Vec<ChunkId>) -> Self {
+        Self { ended: leased.into_iter().map(|chunk| (chunk, Ending::Expired)).collect(), ..Self::default() }
+    }
+
+    pub(super) fn expire(&mut self) {
+        let expired = self.renewed.extract_if(|_, renewed| renewed.elapsed() > LEASE_TIME);
+        self.ended.extend(expired.map(|(chunk, _)| (chunk, Ending::Expired)));
+    }
+
+    pub fn has_news(&self) -> bool {
+        !self.ended.is_empty() || self.has_damage()
+    }
+
+    pub fn has_damage(&self) -> bool {
+        !self.damaged.is_empty()
+    }
+}
 
 /// Gives a lease back if its grant is abandoned on the way to the writer.
 struct Undelivered<'a>(&'a Master, ChunkId);
@@ -25,32 +65,37 @@ impl Drop for Undelivered<'_> {
     }
 }
 
+impl Master {
+    pub(crate) fn report_version(&self, chunk: ChunkId, found: ChunkVersion) {
+        self.leases.lock().ended.entry(chunk).or_insert(Ending::Overtaken(found));
+        self.has_reports.notify_one();
+    }
+}
+
 #[async_trait]
 impl ChunkMaster for Master {
     async fn grant(&self, protection: Protection) -> Result<Chunk, WriteError> {
-        let placement = self.place(protection)?;
-        let (id, version) = (self.ids.next(), ChunkVersion::FIRST);
-        let shard = |&(drive, is_online)| {
-            let state = if is_online { ShardState::Current } else { ShardState::Behind { version, blocks: 0 } };
-            Shard { drive, file: FileId(id), state }
-        };
-        let chunk = Chunk {
-            id: ChunkId(id),
-            set: placement.set,
-            layout: placement.layout,
-            configured: placement.configured,
-            version,
-            blocks: 0,
-            shards: placement.drives.iter().map(shard).collect(),
-        };
+        let placement = self.place_or_make_room(protection).await?;
+        let id = self.ids.next();
+        let chunk = placement.chunk(ChunkId(id), FileId(id), ChunkVersion::FIRST);
         let undelivered = Undelivered(self, chunk.id);
         self.commit(Change::editing(chunk.id, ChunkEdit::Grant(chunk.clone()))).await?;
         std::mem::forget(undelivered);
+        self.leases.lock().renewed.insert(chunk.id, Instant::now());
         Ok(chunk)
     }
 
+    fn renew(&self, chunks: &[ChunkId]) {
+        let renewed = &mut self.leases.lock().renewed;
+        for chunk in chunks {
+            renewed.entry(*chunk).and_modify(|renewed| *renewed = Instant::now());
+        }
+    }
+
     fn release(&self, chunk: ChunkId) {
-        self.released.lock().push(chunk);
+        let mut leases = self.leases.lock();
+        leases.renewed.remove(&chunk);
+        leases.ended.insert(chunk, Ending::Released);
         self.has_reports.notify_one();
     }
 
@@ -59,40 +104,32 @@ impl ChunkMaster for Master {
     }
 
     fn report(&self, shard: ShardId, error: ShardError) {
-        let is_missing = match error {
-            ShardError::Missing => true,
-            ShardError::Corrupt { .. } | ShardError::Stale { .. } => false,
-            ShardError::Offline | ShardError::Full | ShardError::Exhausted | ShardError::NewerFormat(_) => return,
-        };
-        let mut damaged = self.damaged.lock();
-        // A report that finds no room here comes again with the next read.
-        if damaged.len() < MOST_DAMAGE_REPORTS && damaged.insert((shard, is_missing)) {
-            tracing::warn!("shard {} of chunk {} cannot be read: {error}", shard.index, shard.chunk);
+        let damaged = &mut self.leases.lock().damaged;
+        if error.is_damage() && damaged.len() < MOST_REPORTS && damaged.insert(shard, error).is_none() {
             self.has_reports.notify_one();
+        }
+    }
+
+    fn read_around(&self, chunk: ChunkId) {
+        let read_around = &mut self.leases.lock().read_around;
+        if read_around.len() < MOST_REPORTS {
+            read_around.insert(chunk);
         }
     }
 }
 
-impl Master {
-    pub(crate) async fn record_reports(self: Arc<Self>) {
-        loop {
-            let (released, damaged) = (self.released.lock().clone(), self.damaged.lock().clone());
-            if released.is_empty() && damaged.is_empty() {
-                self.has_reports.notified().await;
-                continue;
-            }
-            let mut change = Change::default();
-            change.chunk_edits.extend(released.iter().map(|&chunk| (chunk, ChunkEdit::Seal)));
-            change.chunk_edits.extend(damaged.iter().map(|&(shard, is_missing)| {
-                let state = if is_missing { ShardState::Missing } else { ShardState::Corrupt };
-                (shard.chunk, ChunkEdit::Damaged(shard, state))
-            }));
-            if self.commit_own(change).await.is_ok() {
-                self.released.lock().drain(..released.len());
-                self.damaged.lock().retain(|report| !damaged.contains(report));
-            } else {
-                tokio::time::sleep(RETRY_EVERY).await;
-            }
-        }
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn only_a_lease_that_was_not_renewed_expires() {
+        let mut leases = Leases::default();
+        leases.renewed.insert(ChunkId(1), Instant::now());
+        tokio::time::sleep(LEASE_TIME).await;
+        leases.renewed.insert(ChunkId(2), Instant::now());
+        tokio::time::sleep(Duration::from_secs(1)).await;
+        leases.expire();
+        assert_eq!(leases.ended.keys().collect::<Vec<_>>(), [&ChunkId(1)]);
     }
 }

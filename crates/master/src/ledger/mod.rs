@@ -3,6 +3,10 @@
 mod census;
 mod entry;
 mod leases;
+mod references;
+mod sealing;
 
-pub use census::Census;
-pub use entry::{ChunkEdit, ChunkRecord};
+pub use census::{Census, Group, Standing, Tally};
+pub use entry::{ChunkEdit, ChunkRecord, Generation, Lease, Usage};
+pub use leases::Leases;
+pub use references::{Needs, Owner, Reference, locate};

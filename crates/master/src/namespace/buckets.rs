@@ -1,5 +1,6 @@
 use std::ops::Bound;
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use erasure::Protection;
@@ -7,9 +8,16 @@ use erasure::Protection;
 use super::locks::{Mode, path};
 use super::{Bucket, BucketAttribute, StorageClass};
 use crate::commit::Change;
-use crate::{BucketId, Master, MasterError, keys, record};
+use crate::{BucketId, Master, MasterError, Settings, keys, record};
 
 const MOST_BUCKETS: usize = 100_000;
+
+/// `Some(None)` goes back to the store's setting.
+#[derive(Default)]
+pub struct BucketChange {
+    pub protection: Option<Option<Protection>>,
+    pub trash_keep: Option<Option<Duration>>,
+}
 
 #[async_trait]
 pub trait Buckets: Send + Sync {
@@ -21,7 +29,55 @@ pub trait Buckets: Send + Sync {
     async fn protection(&self, bucket: &str, class: StorageClass) -> Result<Protection, MasterError>;
 }
 
+impl Settings {
+    pub fn protection_in(&self, bucket: Option<&Bucket>, class: StorageClass) -> Protection {
+        bucket
+            .and_then(Bucket::protection)
+            .filter(|_| class == StorageClass::Standard)
+            .unwrap_or(self.protection(class))
+    }
+}
+
 impl Master {
+    pub(crate) fn buckets_by_id(&self) -> std::collections::HashMap<BucketId, Arc<Bucket>> {
+        self.buckets.read().values().map(|bucket| (bucket.id, bucket.clone())).collect()
+    }
+
+    pub(super) fn file_bucket(change: &mut Change, bucket: Bucket) {
+        change.put(&keys::bucket(&bucket.name), &bucket);
+        change.then(|master| drop(master.buckets.write().insert(bucket.name.clone(), Arc::new(bucket))));
+    }
+
+    pub async fn change_bucket(&self, name: &str, asked: BucketChange) -> Result<Arc<Bucket>, MasterError> {
+        let _configuring = self.configuring.lock().await;
+        self.bucket_id(name)?;
+        let protection = asked.protection.flatten();
+        for size in self.topology().set_sizes() {
+            protection
+                .map(|asked| asked.layout(size))
+                .transpose()
+                .map_err(|error| MasterError::Refused(error.to_string()))?;
+        }
+        self.catalog.mirror(self.wanted_mirroring(&self.settings(), protection)).await?;
+
+        let mut change = Change::under(self.locks.take([(path(name, ""), Mode::Write)]).await?);
+        let mut bucket = Bucket::clone(&*self.bucket(name).await?);
+        bucket.attributes.retain(|attribute| match attribute {
+            BucketAttribute::Protection(_) => asked.protection.is_none(),
+            BucketAttribute::TrashKeep(_) => asked.trash_keep.is_none(),
+            BucketAttribute::Location(_) => true,
+        });
+        bucket.attributes.extend(protection.map(BucketAttribute::Protection));
+        bucket.attributes.extend(asked.trash_keep.flatten().map(BucketAttribute::TrashKeep));
+        Self::file_bucket(&mut change, bucket);
+        self.commit(change).await?;
+        self.work.reconsider();
+        if matches!(protection, Some(Protection::Replicas(_))) {
+            self.order_recode(name, "", true).await?;
+        }
+        self.bucket(name).await
+    }
+
     pub(crate) fn bucket_id(&self, name: &str) -> Result<BucketId, MasterError> {
         self.buckets.read().get(name).map(|bucket| bucket.id).ok_or(MasterError::NoSuchBucket)
     }
@@ -38,8 +94,7 @@ impl Buckets for Master {
             return Err(MasterError::TooManyBuckets(MOST_BUCKETS));
         }
         let bucket = Bucket { id: BucketId(self.ids.next()), name, created: self.seams.clock.now(), attributes };
-        change.put(&keys::bucket(&bucket.name), &bucket);
-        change.then(|master| drop(master.buckets.write().insert(bucket.name.clone(), Arc::new(bucket))));
+        Self::file_bucket(&mut change, bucket);
         self.commit(change).await
     }
 
@@ -52,7 +107,7 @@ impl Buckets for Master {
         }
         change.batch.delete(&keys::bucket(&name));
         // Its trash and its unfinished uploads are filed under its id, which no later bucket will have.
-        change.put(&keys::deleted_bucket(bucket.id), &(&*bucket, self.seams.clock.now()));
+        change.put(&keys::deleted_bucket(bucket.id), &bucket);
         change.then(move |master| drop(master.buckets.write().remove(&name)));
         self.commit(change).await
     }
@@ -70,8 +125,8 @@ impl Buckets for Master {
     }
 
     async fn protection(&self, bucket: &str, class: StorageClass) -> Result<Protection, MasterError> {
-        self.bucket_id(bucket)?;
+        let bucket = self.bucket(bucket).await?;
         self.check_writable()?;
-        Ok(self.settings.read().protection(class))
+        Ok(self.settings.read().protection_in(Some(&bucket), class))
     }
 }

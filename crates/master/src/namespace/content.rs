@@ -4,10 +4,11 @@ use std::io;
 
 use catalog::View;
 use chunks::{Extent, Receipt};
+use erasure::Protection;
 
 use super::{Object, Part};
 use crate::commit::Change;
-use crate::ledger::ChunkEdit;
+use crate::ledger::{ChunkEdit, Owner, Reference, Usage};
 use crate::{BucketId, Master, MasterError, ObjectId, keys, record};
 
 pub struct Content {
@@ -40,24 +41,44 @@ impl Change {
         self.chunk_edits.extend(receipts.into_iter().map(|receipt| (receipt.chunk, ChunkEdit::Written(receipt))));
     }
 
-    fn count_live(&mut self, extents: &[Extent], sign: i64) {
-        let used = |extent: &Extent| ChunkEdit::Used { live_bytes: sign * i64::from(extent.place.length) };
-        self.chunk_edits.extend(extents.iter().map(|extent| (extent.chunk, used(extent))));
+    fn count(&mut self, extents: &[Extent], usage: impl Fn(i64) -> Usage) {
+        self.chunk_edits
+            .extend(extents.iter().map(|extent| (extent.chunk, ChunkEdit::Used(usage(extent.place.length.into())))));
     }
 
-    /// From this change on, the chunks of `extents` are needed.
-    pub(crate) fn hold(&mut self, owner: ObjectId, extents: &[Extent]) {
-        for extent in extents {
-            self.put(&keys::reference(extent.chunk, extent.place.address(), owner), &extent.place);
+    pub(crate) fn count_live(&mut self, content: &Content, sign: i64) {
+        for (_, extents) in content.holdings() {
+            self.count(extents, |length| Usage { live_bytes: sign * length, ..Usage::default() });
         }
-        self.count_live(extents, 1);
+    }
+
+    /// From this change on, the bytes of `extents` are needed. If another holds them too, `shared` is the protection
+    /// that they must have.
+    pub(crate) fn hold(&mut self, holder: ObjectId, owner: Owner, extents: &[Extent], shared: Option<Protection>) {
+        for &Extent { chunk, place } in extents {
+            self.put(&keys::reference(chunk, place.address(), holder), &Reference { place, owner });
+            self.chunk_edits.extend(shared.map(|asked| (chunk, ChunkEdit::Shared(asked))));
+        }
+        self.count(extents, |length| Usage {
+            references: 1,
+            live_bytes: length,
+            kept_bytes: length * i64::from(shared.is_none()),
+        });
+    }
+
+    pub(crate) fn let_go(&mut self, holder: ObjectId, extents: &[Extent], were_live: bool) {
+        for extent in extents {
+            self.batch.delete(&keys::reference(extent.chunk, extent.place.address(), holder));
+        }
+        self.count(extents, |length| Usage {
+            references: -1,
+            live_bytes: -length * i64::from(were_live),
+            kept_bytes: -length,
+        });
     }
 
     pub(crate) fn drop_part(&mut self, part: &Part) {
-        for extent in &part.extents {
-            self.batch.delete(&keys::reference(extent.chunk, extent.place.address(), part.id));
-        }
-        self.count_live(&part.extents, -1);
+        self.let_go(part.id, &part.extents, true);
     }
 
     /// Files `content` under a name. Its extents must be held already, or by this change.
@@ -74,7 +95,11 @@ impl Change {
 impl Master {
     /// The caller holds a lock on the name, so nothing changes between the two reads.
     pub(crate) async fn content(&self, bucket: BucketId, key: &str) -> Result<Option<Content>, MasterError> {
-        let key = keys::object(bucket, key);
+        self.content_at(keys::object(bucket, key)).await
+    }
+
+    /// `key` is a name or a hidden name, as the catalog has it.
+    pub(crate) async fn content_at(&self, key: Vec<u8>) -> Result<Option<Content>, MasterError> {
         Ok(match self.catalog.look_up(move |view| record::get::<Object>(view, &key)).await? {
             Some(object) if object.has_parts() => {
                 Some(self.catalog.scan(move |view| Content::read(view, object.clone())).await?)
@@ -89,11 +114,12 @@ impl Master {
         let hidden = keys::trashed(bucket, key, serial, self.seams.clock.now());
         change.batch.delete(&keys::object(bucket, key));
         change.put(&hidden, &content.object);
-        change.batch.put(&keys::trash_queue(serial), &hidden);
-        content.holdings().for_each(|(_, extents)| change.count_live(extents, -1));
+        change.put(&keys::trash_queued(bucket, serial), &serde_bytes::Bytes::new(&hidden));
+        change.count_live(content, -1);
         let size = content.object.summary.size as i64;
         change.totals.objects -= 1;
         change.totals.live_bytes -= size;
+        change.totals.trash_objects += 1;
         change.totals.trash_bytes += size;
     }
 }

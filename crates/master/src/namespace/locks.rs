@@ -15,6 +15,8 @@ use crate::MasterError;
 const PATIENCE: Duration = Duration::from_secs(30);
 /// A reader takes one permit and a writer all. The semaphore serves in order, so readers cannot starve a writer.
 const ALL_PERMITS: u32 = 1 << 24;
+/// A key can have a thousand slashes. Deeper prefixes than this are covered by the lock on their ancestor.
+const DEEPEST_ANCESTOR: usize = 16;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Mode {
@@ -43,7 +45,7 @@ fn plan(leaves: impl IntoIterator<Item = (Bytes, Mode)>) -> Vec<(usize, Bytes, M
     let mut wanted = Vec::new();
     for (leaf, mode) in leaves {
         let mut depth = 0;
-        for end in (1..leaf.len()).filter(|&end| leaf[end - 1] == b'/') {
+        for end in (1..leaf.len()).filter(|&end| leaf[end - 1] == b'/').take(DEEPEST_ANCESTOR) {
             wanted.push((depth, leaf.slice(..end), Mode::Read));
             depth += 1;
         }

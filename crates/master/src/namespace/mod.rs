@@ -10,14 +10,17 @@ mod locks;
 mod objects;
 mod reading;
 mod records;
+mod trash;
 mod uploads;
 
-pub use buckets::Buckets;
+pub use buckets::{BucketChange, Buckets};
+pub(crate) use content::Content;
 pub use listing::{ListQuery, Page};
 pub(crate) use locks::{Held, Locks};
 pub use objects::{Conditions, CopySource, EtagMatch, NewObject, Objects};
 pub use reading::{ByteRange, Reading, Selected, Selection, Unsatisfiable};
 pub use records::*;
+pub use trash::{Restore, Restored, Scope, Trashed};
 pub use uploads::{Completion, PartContent, UploadName, Uploads};
 
 pub trait Namespace: Buckets + Objects + Uploads {}

@@ -8,8 +8,9 @@ use super::content::Content;
 use super::listing::{self, ListQuery, Page};
 use super::locks::{Mode, path};
 use super::reading::{self, Reading, Selection};
-use super::{Attribute, Checksum, Etag, Name, Object, StorageClass, Summary};
+use super::{Attribute, Buckets, Checksum, Etag, Name, Object, StorageClass, Summary};
 use crate::commit::Change;
+use crate::ledger::Owner;
 use crate::{Master, MasterError, ObjectId, keys};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -109,6 +110,10 @@ impl Master {
         Ok(content.object.summary)
     }
 
+    pub(super) fn owner(&self, name: &Name, class: StorageClass) -> Result<Owner, MasterError> {
+        Ok(Owner { bucket: self.bucket_id(&name.bucket)?, class })
+    }
+
     pub(super) async fn copy_source(&self, source: &CopySource) -> Result<Content, MasterError> {
         let content = self.content(self.bucket_id(&source.name.bucket)?, &source.name.key).await?;
         content.filter(|content| content.object.id == source.id).ok_or(MasterError::Changed)
@@ -155,7 +160,7 @@ impl Objects for Master {
             extents: stored.extents,
         };
         change.account_for(stored.receipts);
-        change.hold(object.id, &object.extents);
+        change.hold(object.id, self.owner(name, new.class)?, &object.extents, None);
         self.replace(change, name, Content { object, parts: Vec::new() }, when).await
     }
 
@@ -177,7 +182,8 @@ impl Objects for Master {
             extents: object.extents,
         };
         let content = Content { object, parts };
-        content.holdings().for_each(|(owner, extents)| change.hold(owner, extents));
+        let (owner, asked) = (self.owner(to, new.class)?, self.protection(&to.bucket, new.class).await?);
+        content.holdings().for_each(|(holder, extents)| change.hold(holder, owner, extents, Some(asked)));
         self.replace(change, to, content, when).await
     }
 

@@ -5,9 +5,10 @@ use std::ops::{ControlFlow, Range};
 use std::sync::Arc;
 
 use catalog::{Order, View};
-use chunks::{Chunk, Extent, Piece};
+use chunks::{Chunk, Extent, Piece, Pin};
 
 use super::{Checksum, Object, Part};
+use crate::ledger::{Generation, locate};
 use crate::{Master, MasterError, keys, record};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,6 +45,7 @@ pub struct Selected {
     /// With the number of the part that each belongs to.
     pub extents: Vec<(u32, Extent)>,
     pub pieces: Vec<Piece>,
+    pub pin: Option<Pin>,
 }
 
 impl ByteRange {
@@ -71,15 +73,18 @@ impl Selected {
     }
 
     fn locate(&mut self, view: &dyn View) -> io::Result<()> {
+        let mut last: Option<(Arc<Chunk>, Option<Generation>)> = None;
         for (_, extent) in &self.extents {
-            let chunk = match self.pieces.last().filter(|last| last.chunk.id == extent.chunk) {
-                Some(last) => last.chunk.clone(),
+            let (chunk, generation) = match last.filter(|(chunk, _)| chunk.id == extent.chunk) {
+                Some(last) => last,
                 None => {
-                    let chunk = record::get::<Chunk>(view, &keys::chunk(extent.chunk))?;
-                    Arc::new(chunk.ok_or_else(|| io::Error::other(format!("chunk {} has no record", extent.chunk)))?)
+                    let start = record::get::<(Arc<Chunk>, Option<Generation>)>(view, &keys::chunk(extent.chunk))?;
+                    start.ok_or_else(|| io::Error::other(format!("chunk {} has no record", extent.chunk)))?
                 }
             };
-            self.pieces.push(Piece { chunk, place: extent.place });
+            self.pieces
+                .push(Piece { chunk: chunk.clone(), place: locate(view, extent.chunk, generation, extent.place)? });
+            last = Some((chunk, generation));
         }
         Ok(())
     }
@@ -142,6 +147,8 @@ pub async fn read(
     selection: Selection,
     wants_bytes: bool,
 ) -> Result<Reading, MasterError> {
+    // Taken before the lookup, so that no shard that the lookup names can go before it is pinned.
+    let pin = wants_bytes.then(|| master.readers.begin());
     // Parts can be many, so an object that turns out to need them is read again, as a scan.
     let brief = move |view: &dyn View| match record::get::<Object>(view, &key)? {
         Some(object) if object.has_parts() && (wants_bytes || matches!(selection, Selection::Part(_))) => {
@@ -160,5 +167,9 @@ pub async fn read(
             master.catalog.scan(whole).await?
         }
     };
-    reading.ok_or(MasterError::NoSuchKey)
+    let mut reading = reading.ok_or(MasterError::NoSuchKey)?;
+    if let (Some(pin), Ok(selected)) = (pin, &mut reading.selected) {
+        selected.pin = Some(pin.keep(selected.extents.iter().map(|(_, extent)| extent.chunk).collect()));
+    }
+    Ok(reading)
 }

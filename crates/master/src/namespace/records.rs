@@ -1,8 +1,10 @@
 //! What the catalog holds under each name.
 
 use std::fmt;
+use std::time::Duration;
 
 use chunks::Extent;
+use erasure::Protection;
 use seams::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -27,6 +29,9 @@ pub struct Bucket {
 pub enum BucketAttribute {
     /// What the client asked for when it made the bucket.
     Location(String),
+    /// For its objects of the standard class, in place of the store's parity.
+    Protection(Protection),
+    TrashKeep(Duration),
 }
 
 /// An object's optional features. A new one (a version, tags, a lock, encryption) is a new variant at the end,
@@ -41,7 +46,7 @@ pub enum Attribute {
     },
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum StorageClass {
     Standard,
     Reduced,
@@ -114,6 +119,26 @@ pub struct Upload {
     pub class: StorageClass,
     pub checksum: Option<ChecksumKind>,
     pub attributes: Vec<Attribute>,
+}
+
+impl Bucket {
+    pub fn location(&self) -> Option<&str> {
+        self.attributes
+            .iter()
+            .find_map(|one| if let BucketAttribute::Location(name) = one { Some(name.as_str()) } else { None })
+    }
+
+    pub fn protection(&self) -> Option<Protection> {
+        self.attributes
+            .iter()
+            .find_map(|one| if let BucketAttribute::Protection(own) = one { Some(*own) } else { None })
+    }
+
+    pub fn trash_keep(&self) -> Option<Duration> {
+        self.attributes
+            .iter()
+            .find_map(|one| if let BucketAttribute::TrashKeep(keep) = one { Some(*keep) } else { None })
+    }
 }
 
 impl Object {

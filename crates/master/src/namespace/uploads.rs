@@ -11,10 +11,11 @@ use super::content::Content;
 use super::listing::{self, ListQuery, Page};
 use super::locks::{Mode, path};
 use super::{
-    Attribute, Checksum, ChecksumKind, Conditions, CopySource, Etag, Name, Object, Part, StorageClass, Summary, Upload,
+    Attribute, Buckets, Checksum, ChecksumKind, Conditions, CopySource, Etag, Name, Object, Part, StorageClass,
+    Summary, Upload,
 };
 use crate::commit::Change;
-use crate::{Master, MasterError, ObjectId, keys, record};
+use crate::{BucketId, Master, MasterError, ObjectId, keys, record};
 
 #[derive(Clone)]
 pub struct UploadName {
@@ -72,14 +73,51 @@ pub trait Uploads: Send + Sync {
     async fn abort_upload(&self, upload: &UploadName) -> Result<(), MasterError>;
 }
 
+/// No bucket has such a name, so these locks are apart from all others.
+fn lock(upload: ObjectId, part: &str) -> (Bytes, Mode) {
+    (path(&format!("upload {}", upload.0), part), Mode::Write)
+}
+
 impl UploadName {
-    /// No key holds the byte 255, so these names are apart from all others.
-    fn lock(&self, part: &str) -> (Bytes, Mode) {
-        (path(&self.name.bucket, [&[u8::MAX], format!("{}/{part}", self.id.0).as_bytes()].concat()), Mode::Write)
+    /// The upload or one part of it, and its bucket.
+    fn locks(&self, part: &str) -> Vec<(Bytes, Mode)> {
+        vec![lock(self.id, part), (path(&self.name.bucket, ""), Mode::Read)]
     }
 }
 
 impl Master {
+    /// Aborts the uploads that have been idle for `upload.keep`, and those of deleted buckets.
+    pub(crate) async fn abort_abandoned_uploads(&self) -> Result<(), MasterError> {
+        let (mut from, keep) = (Vec::new(), self.settings().upload_keep);
+        loop {
+            let page = self.catalog.scan(move |view| record::page::<Upload>(view, keys::UPLOADS, &from, 256)).await?;
+            let Some((last, _)) = page.last() else { return Ok(()) };
+            from = keys::next(last);
+            let buckets = self.buckets_by_id();
+            for (key, Upload { id, initiated, .. }) in page {
+                let bucket = buckets.get(&BucketId(keys::first_number(&key)));
+                let is_idle = |since| bucket.is_none() || self.seams.clock.now().since(since) >= keep;
+                if !is_idle(initiated) {
+                    continue;
+                }
+                let mut change = Change::under(self.locks.take([lock(id, "")]).await?);
+                let parts = self.catalog.scan(move |view| record::all::<Part>(view, &keys::upload_parts(id))).await?;
+                if parts.iter().all(|(_, part)| is_idle(part.modified)) {
+                    change.batch.delete(&key);
+                    for (part_key, part) in &parts {
+                        change.batch.delete(part_key);
+                        change.drop_part(part);
+                    }
+                    self.commit(change).await?;
+                    tracing::info!(
+                        "aborted the abandoned upload of {:?}",
+                        keys::name_in(&key, keys::UPLOAD_SUFFIX_BYTES)
+                    );
+                }
+            }
+        }
+    }
+
     fn upload_key(&self, upload: &UploadName) -> Result<Vec<u8>, MasterError> {
         Ok(keys::upload(self.bucket_id(&upload.name.bucket)?, &upload.name.key, upload.id))
     }
@@ -103,7 +141,7 @@ impl Uploads for Master {
         attributes: Vec<Attribute>,
     ) -> Result<ObjectId, MasterError> {
         let upload = UploadName { name: name.clone(), id: ObjectId(self.ids.next()) };
-        let mut change = Change::under(self.locks.take([upload.lock("")]).await?);
+        let mut change = Change::under(self.locks.take(upload.locks("")).await?);
         let record = Upload { id: upload.id, initiated: self.seams.clock.now(), class, checksum, attributes };
         change.put(&self.upload_key(&upload)?, &record);
         self.commit(change).await?;
@@ -145,12 +183,14 @@ impl Uploads for Master {
         content: PartContent,
         checksum: Option<Checksum>,
     ) -> Result<Part, MasterError> {
-        let mut leaves = vec![upload.lock(&number.to_string())];
+        let mut leaves = upload.locks(&number.to_string());
         if let PartContent::Shared { source, .. } = &content {
             leaves.push(source.name.lock(Mode::Read));
         }
         let mut change = Change::under(self.locks.take(leaves).await?);
-        let (_, replaced) = self.upload(upload, number - 1, 1).await?;
+        let (record, replaced) = self.upload(upload, number - 1, 1).await?;
+        let asked = self.protection(&upload.name.bucket, record.class).await?;
+        let shared = matches!(content, PartContent::Shared { .. }).then_some(asked);
         let (extents, md5) = match content {
             PartContent::Stored(stored) => {
                 change.account_for(stored.receipts);
@@ -164,7 +204,7 @@ impl Uploads for Master {
         let (id, size, modified) = (ObjectId(self.ids.next()), Extent::total(&extents), self.seams.clock.now());
         let part = Part { id, number, size, md5, modified, checksum, extents };
         replaced.iter().filter(|old| old.number == number).for_each(|old| change.drop_part(old));
-        change.hold(part.id, &part.extents);
+        change.hold(part.id, self.owner(&upload.name, record.class)?, &part.extents, shared);
         change.put(&keys::upload_part(upload.id, number), &part);
         self.commit(change).await?;
         Ok(part)
@@ -176,7 +216,7 @@ impl Uploads for Master {
         how: Completion,
         when: &Conditions,
     ) -> Result<Summary, MasterError> {
-        let mut change = Change::under(self.locks.take([upload.lock(""), upload.name.lock(Mode::Write)]).await?);
+        let mut change = Change::under(self.locks.take([lock(upload.id, ""), upload.name.lock(Mode::Write)]).await?);
         let (record, parts) = self.end_upload(&mut change, upload).await?;
         let mut unused: BTreeMap<ObjectId, Part> = parts.into_iter().map(|part| (part.id, part)).collect();
         let chosen = how.parts.iter().zip(1..).map(|(id, number)| Some(Part { number, ..unused.remove(id)? }));
@@ -194,7 +234,7 @@ impl Uploads for Master {
     }
 
     async fn abort_upload(&self, upload: &UploadName) -> Result<(), MasterError> {
-        let mut change = Change::under(self.locks.take([upload.lock("")]).await?);
+        let mut change = Change::under(self.locks.take(upload.locks("")).await?);
         let (_, parts) = self.end_upload(&mut change, upload).await?;
         parts.iter().for_each(|part| change.drop_part(part));
         self.commit(change).await

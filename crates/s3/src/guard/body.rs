@@ -20,7 +20,7 @@ use tokio::time::timeout;
 use super::Operation;
 use super::chunked::{Framing, Output, Reframer};
 use crate::checksum::{Claims, Hasher};
-use crate::error::{IntoS3, error, payload_hash_mismatch};
+use crate::error::{IntoS3, error, not_implemented, payload_hash_mismatch};
 use crate::limits;
 
 const BUDGET_BYTES: usize = 48 << 20;
@@ -64,6 +64,7 @@ struct State {
 
 struct XmlBody {
     bytes: Vec<u8>,
+    operation: Operation,
     length: u64,
     claims: Claims,
     sha256: Option<Vec<u8>>,
@@ -71,6 +72,10 @@ struct XmlBody {
 
 impl XmlBody {
     fn check(&self) -> S3Result {
+        // s3s skips elements that it does not know.
+        if self.operation == Operation::CreateBucket && self.bytes.windows(5).any(|bytes| bytes == b"<Tag>") {
+            return Err(not_implemented("tagging"));
+        }
         if self.sha256.as_ref().is_some_and(|claimed| claimed[..] != Sha256::digest(&self.bytes)[..]) {
             return Err(payload_hash_mismatch());
         }
@@ -110,7 +115,7 @@ impl BodyWatch {
         let sha256 = headers.get("x-amz-content-sha256").and_then(|hash| hex_simd::decode_to_vec(hash).ok());
         let charge = self.budget.charge(length * XML_COPIES).await?;
         let mut state = self.state.lock();
-        (state.xml, state.charge) = (Some(XmlBody { bytes: Vec::new(), length, claims, sha256 }), charge);
+        (state.xml, state.charge) = (Some(XmlBody { bytes: Vec::new(), operation, length, claims, sha256 }), charge);
         Ok(())
     }
 

@@ -13,13 +13,14 @@ pub enum Operation {
     Write,
     /// Has an XML body, which `x-amz-checksum-*` describes.
     WriteXml,
+    CreateBucket,
     /// Has an XML body, and `x-amz-checksum-*` describes the object.
     Complete,
 }
 
 impl Operation {
     pub fn takes_xml(self) -> bool {
-        matches!(self, Self::WriteXml | Self::Complete)
+        matches!(self, Self::WriteXml | Self::CreateBucket | Self::Complete)
     }
 }
 
@@ -40,7 +41,7 @@ fn lookup(operation: &str) -> Option<(Operation, &'static [&'static str])> {
         "CreateMultipartUpload" => (Write, &["uploads"]),
         "UploadPart" | "UploadPartCopy" => (Write, &["partNumber", "uploadId"]),
         "AbortMultipartUpload" => (Write, &["uploadId"]),
-        "CreateBucket" => (WriteXml, &[]),
+        "CreateBucket" => (Operation::CreateBucket, &[]),
         "DeleteObjects" => (WriteXml, &["delete"]),
         "CompleteMultipartUpload" => (Complete, &["uploadId"]),
         _ => return None,
@@ -63,8 +64,8 @@ const SIGNATURE_V2_PARAMETERS: [&str; 3] = ["AWSAccessKeyId", "Expires", "Signat
 
 fn is_harmless(operation: Operation, name: &str, value: &str, headers: &HeaderMap) -> bool {
     let lower = name.to_ascii_lowercase();
-    if lower.starts_with("x-amz-") {
-        return true;
+    if super::signature::asks_for_header(&lower, value) {
+        return headers.contains_key(&lower);
     }
     // A subresource has no value. On a read, any other unknown parameter is at worst a cache buster.
     let is_read_option = operation == Operation::Read && (!value.is_empty() || LISTING_PARAMETERS.contains(&name));

@@ -20,13 +20,14 @@ fn text(request: &Parts, name: impl http::header::AsHeaderName) -> Option<&str> 
 
 /// Returns how the body is framed.
 pub fn check_signature(request: &mut Parts, region: Option<&str>, now: seams::Timestamp) -> S3Result<Framing> {
-    let is_form = |kind: &str| kind.to_ascii_lowercase().starts_with("multipart/form-data");
-    if request.method == Method::POST && text(request, CONTENT_TYPE).is_some_and(is_form) {
-        return Err(not_implemented("uploading with a POST form"));
-    }
     let query = request.uri.query().unwrap_or_default().as_bytes();
     let query: Vec<(String, String)> = form_urlencoded::parse(query).into_owned().collect();
     let parameter = |name: &str| query.iter().find(|(key, _)| key == name).map(|(_, value)| value.as_str());
+    let is_form =
+        text(request, CONTENT_TYPE).is_some_and(|kind| kind.to_ascii_lowercase().starts_with("multipart/form-data"));
+    if request.method == Method::POST && is_form {
+        return Err(not_implemented("a POST with the Content-Type of a form"));
+    }
     let is_presigned = parameter("X-Amz-Signature").is_some();
     let ways = [is_presigned, parameter("Signature").is_some(), request.headers.contains_key(AUTHORIZATION)];
     if ways.iter().filter(|&&is_used| is_used).count() > 1 {
@@ -48,8 +49,11 @@ pub fn check_signature(request: &mut Parts, region: Option<&str>, now: seams::Ti
     }
     if is_presigned {
         check_coverage(request, parameter("X-Amz-SignedHeaders"), parameter("X-Amz-Credential"), region)?;
-        let life = parameter("X-Amz-Expires").and_then(|seconds| seconds.parse::<u64>().ok());
-        if life.is_none_or(|seconds| seconds > limits::PRESIGNED_LIFE.as_secs()) {
+        let life = parameter("X-Amz-Expires").and_then(|seconds| seconds.parse::<i64>().ok());
+        if life.is_some_and(|seconds| seconds <= 0) {
+            return Err(error(Code::AccessDenied, "the link has expired"));
+        }
+        if life.is_none_or(|seconds| seconds as u64 > limits::PRESIGNED_LIFE.as_secs()) {
             return Err(error(
                 Code::AuthorizationQueryParametersError,
                 "X-Amz-Expires is at most 604800 seconds (7 days)",
@@ -102,15 +106,20 @@ fn check_v2_date(request: &Parts, now: seams::Timestamp) -> S3Result {
     Ok(())
 }
 
-/// Presigners move `x-amz-*` headers into the query, where the signature covers them and s3s would overlook them.
-fn hoist_headers(request: &mut Parts, query: &[(String, String)]) -> S3Result {
+/// Whether a query parameter, in lower case, stands for an `x-amz-*` header.
+pub fn asks_for_header(name: &str, value: &str) -> bool {
     const OF_THE_SIGNATURE: [&str; 7] =
         ["algorithm", "content-sha256", "credential", "date", "expires", "signature", "signedheaders"];
+    // The JavaScript SDK signs the CRC of an empty body into links that are for any body.
+    let is_placeholder = checksum::of_header(name).is_some() && value.bytes().all(|byte| b"A=".contains(&byte));
+    name.strip_prefix("x-amz-").is_some_and(|rest| !OF_THE_SIGNATURE.contains(&rest)) && !is_placeholder
+}
+
+/// Presigners move `x-amz-*` headers into the query, where the signature covers them and s3s would overlook them.
+fn hoist_headers(request: &mut Parts, query: &[(String, String)]) -> S3Result {
     for (name, value) in query {
         let name = name.to_ascii_lowercase();
-        // The JavaScript SDK signs the CRC of an empty body into links that are for any body.
-        let is_placeholder = checksum::of_header(&name).is_some() && value.bytes().all(|byte| b"A=".contains(&byte));
-        if name.strip_prefix("x-amz-").is_some_and(|rest| !OF_THE_SIGNATURE.contains(&rest)) && !is_placeholder {
+        if asks_for_header(&name, value) {
             let invalid =
                 || error(Code::InvalidArgument, format!("the query parameter {name:?} is not a valid header"));
             let header = HeaderName::try_from(&name).map_err(|_| invalid())?;

@@ -11,8 +11,7 @@ const MOST_LISTED: i32 = 10_000;
 
 impl Gateway {
     fn region_of<'a>(&'a self, bucket: &'a master::Bucket) -> &'a str {
-        let asked = bucket.attributes.iter().map(|BucketAttribute::Location(location)| location.as_str()).next();
-        self.region.as_deref().or(asked).unwrap_or(DEFAULT_REGION)
+        self.region.as_deref().or(bucket.location()).unwrap_or(DEFAULT_REGION)
     }
 }
 

@@ -10,7 +10,7 @@ use super::multipart::upload_name;
 use super::{Gateway, Reply};
 use crate::checksum::{self, ChecksumFields};
 use crate::error::{IntoS3, OrS3, error};
-use crate::{conditions, limits, metadata};
+use crate::{conditions, limits, metadata, xml};
 
 fn md5_of(listed: &CompletedPart) -> Option<[u8; 16]> {
     hex_simd::decode_to_vec(listed.e_tag.as_ref()?.value()).ok()?.try_into().ok()
@@ -109,7 +109,7 @@ pub async fn complete(
     let output = CompleteMultipartUploadOutput {
         location: Some(request.uri.path().into()),
         bucket: Some(name.name.bucket),
-        key: Some(name.name.key),
+        key: xml::unless_unwritable(name.name.key),
         e_tag: metadata::etag(etag),
         checksum_type: checksum.as_ref().map(|own| ChecksumType::from_static(checksum::type_name(own.kind))),
         ..Default::default()

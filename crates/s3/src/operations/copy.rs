@@ -3,7 +3,8 @@
 use chunks::{Piece, Stored, Upload};
 use erasure::Protection;
 use master::{
-    ByteRange, Checksum, ChecksumAlgorithm, MasterError, Name, NewObject, Object, PartContent, Selected, Selection,
+    ByteRange, Checksum, ChecksumAlgorithm, MasterError, Name, NewObject, Object, Opened, PartContent, Selected,
+    Selection,
 };
 use md5_many::Md5State;
 use s3s::dto::{self, CopyObjectInput, CopyObjectOutput, CopyObjectResult, CopyPartResult, MetadataDirective};
@@ -45,8 +46,9 @@ async fn read_source(
     Ok((reading.object, reading.selected.s3()?))
 }
 
-fn can_share(pieces: &[Piece], wanted: Protection) -> bool {
-    pieces.iter().all(|piece| wanted.is_met_by(piece.chunk.configured))
+/// If it seems unreadable the bytes are copied, which fails where sharing them would not.
+fn can_share(store: &Opened, pieces: &[Piece], wanted: Protection) -> bool {
+    pieces.iter().all(|piece| wanted.is_met_by(piece.chunk.configured) && store.chunks.seems_readable(piece))
 }
 
 enum Sink<'a> {
@@ -61,7 +63,7 @@ async fn pour(
     algorithm: Option<ChecksumAlgorithm>,
     mut sink: Sink<'_>,
 ) -> S3Result<Option<Checksum>> {
-    let mut download = gateway.store()?.chunks.download(source.pieces).s3()?;
+    let mut download = gateway.store()?.chunks.download(source.pieces, source.pin).s3()?;
     let mut hasher = algorithm.map(Hasher::new);
     while let Some(bytes) = download.next().await.s3()? {
         hasher.iter_mut().for_each(|hasher| hasher.update(&bytes));
@@ -108,7 +110,7 @@ pub async fn object(gateway: &Gateway, request: S3Request<CopyObjectInput>) -> R
         let (source, bytes) = read_source(gateway, &from, Selection::Whole, &source_conditions).await?;
         let attributes = attributes.clone().unwrap_or(source.attributes);
         let has = source.checksum.as_ref().map(|checksum| checksum.kind.algorithm);
-        let (outcome, checksum) = if can_share(&bytes.pieces, protection)
+        let (outcome, checksum) = if can_share(gateway.store()?, &bytes.pieces, protection)
             && algorithm.is_none_or(|asked| Some(asked) == has)
         {
             let new = NewObject { class, checksum: source.checksum.clone(), attributes };
@@ -166,17 +168,18 @@ pub async fn part(gateway: &Gateway, request: S3Request<UploadPartCopyInput>) ->
             return Err(master::Unsatisfiable::Range.into_s3());
         }
         check_upload_size(bytes.bytes.end - bytes.bytes.start)?;
-        let (content, checksum) =
-            if can_share(&bytes.pieces, protection) && bytes.extents.len() <= MOST_SHARED_EXTENTS_IN_A_PART {
-                // A part's ETag is the MD5 of its bytes, so they are read even though they are not written.
-                let (extents, mut md5) = (bytes.extents.iter().map(|&(_, extent)| extent).collect(), Md5State::new());
-                let checksum = pour(gateway, bytes, algorithm, Sink::Md5(&mut md5)).await?;
-                let source = master::CopySource { name: from.clone(), id: source.id };
-                (PartContent::Shared { source, extents, md5: md5.finalize() }, checksum)
-            } else {
-                let (stored, checksum) = rewrite(gateway, bytes, protection, algorithm).await?;
-                (PartContent::Stored(stored), checksum)
-            };
+        let (content, checksum) = if can_share(gateway.store()?, &bytes.pieces, protection)
+            && bytes.extents.len() <= MOST_SHARED_EXTENTS_IN_A_PART
+        {
+            // A part's ETag is the MD5 of its bytes, so they are read even though they are not written.
+            let (extents, mut md5) = (bytes.extents.iter().map(|&(_, extent)| extent).collect(), Md5State::new());
+            let checksum = pour(gateway, bytes, algorithm, Sink::Md5(&mut md5)).await?;
+            let source = master::CopySource { name: from.clone(), id: source.id };
+            (PartContent::Shared { source, extents, md5: md5.finalize() }, checksum)
+        } else {
+            let (stored, checksum) = rewrite(gateway, bytes, protection, algorithm).await?;
+            (PartContent::Stored(stored), checksum)
+        };
         let outcome = namespace.put_part(&to, number, content, checksum).await;
         if outcome != Err(MasterError::Changed) {
             let part = outcome.s3()?;

@@ -145,7 +145,7 @@ async fn body(mut download: Download, length: u64) -> Result<Body, ReadError> {
 
 pub async fn get(gateway: &Gateway, request: S3Request<GetObjectInput>) -> Reply<GetObjectOutput> {
     let (selected, headers) = ask!(request).answer(gateway, true).await?;
-    let download = gateway.store()?.chunks.download(selected.pieces).s3()?;
+    let download = gateway.store()?.chunks.download(selected.pieces, selected.pin).s3()?;
     let body = body(download, selected.bytes.end - selected.bytes.start).await.s3()?;
     Ok(S3Response::with_headers(GetObjectOutput { body: Some(body.into()), ..Default::default() }, headers))
 }

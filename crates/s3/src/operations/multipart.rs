@@ -10,7 +10,7 @@ use super::put::Payload;
 use super::{Gateway, Reply};
 use crate::checksum::{self, ChecksumFields};
 use crate::error::{OrS3, error};
-use crate::{limits, metadata};
+use crate::{limits, metadata, xml};
 
 pub fn upload_id(id: ObjectId) -> String {
     format!("{:016x}", id.0)
@@ -48,7 +48,7 @@ pub async fn create(
     let (checksum_algorithm, checksum_type) = describe(kind);
     Ok(S3Response::new(CreateMultipartUploadOutput {
         bucket: Some(name.bucket),
-        key: Some(name.key),
+        key: xml::unless_unwritable(name.key),
         upload_id: Some(upload_id(id)),
         checksum_algorithm,
         checksum_type,
@@ -86,7 +86,7 @@ pub async fn list_parts(gateway: &Gateway, request: S3Request<ListPartsInput>) -
     let (checksum_algorithm, checksum_type) = describe(upload.checksum);
     Ok(S3Response::new(ListPartsOutput {
         bucket: Some(name.name.bucket),
-        key: Some(name.name.key),
+        key: xml::unless_unwritable(name.name.key),
         upload_id: Some(input.upload_id),
         checksum_algorithm,
         checksum_type,

@@ -1,8 +1,8 @@
 use std::fs;
 use std::io::{self, IoSliceMut};
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::fs::{FileExt, MetadataExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use rustix::fs::{Advice, AtFlags, CWD, FlockOperation, Mode, OFlags, StatxAttributes, StatxFlags};
@@ -48,6 +48,10 @@ impl Directory for OsDirectory {
     fn is_at(&self, path: &Path) -> io::Result<bool> {
         let (own, there) = (rustix::fs::fstat(&self.0)?, rustix::fs::stat(path)?);
         Ok((own.st_dev, own.st_ino) == (there.st_dev, there.st_ino))
+    }
+
+    fn pinned_path(&self) -> PathBuf {
+        format!("/proc/self/fd/{}", self.0.as_raw_fd()).into()
     }
 
     fn is_mount(&self) -> io::Result<bool> {

@@ -35,7 +35,7 @@ pub fn parse(arguments: &[String]) -> Result<Vec<Vec<PathBuf>>> {
     Ok(pools)
 }
 
-fn absolute(path: &String) -> Result<PathBuf> {
+pub fn absolute(path: &String) -> Result<PathBuf> {
     // The quotes that keep a shell from the braces also keep it from the tilde.
     ensure!(!path.starts_with("~/"), "{path} starts with a ~ that the shell did not expand; write \"$HOME/…\"");
     let path = std::path::absolute(path)?;

@@ -1,0 +1,88 @@
+//! What the master has noticed of the drives lately, and the picture that it makes of them for the planners.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use chunks::WriteError;
+use drive::DriveId;
+use erasure::Protection;
+use tokio::time::Instant;
+
+use super::{Member, Membership};
+use crate::plan::{Attendance, DriveView, Fleet, Placement, SetView};
+use crate::{Master, StorageClass};
+
+const RECENT_HALF_LIFE: Duration = Duration::from_secs(10);
+
+#[derive(Default)]
+pub struct Presence {
+    offline_since: HashMap<DriveId, Instant>,
+    /// Creations on each drive, as counted at that instant.
+    recent: HashMap<DriveId, (f64, Instant)>,
+}
+
+impl Presence {
+    fn recent(&self, drive: DriveId) -> f64 {
+        self.recent
+            .get(&drive)
+            .map_or(0.0, |(count, at)| count * 0.5f64.powf(at.elapsed().div_duration_f64(RECENT_HALF_LIFE)))
+    }
+}
+
+impl Master {
+    pub(crate) fn fleet(&self) -> Fleet {
+        let (topology, settings) = (self.topology(), self.settings());
+        let (census, mut presence) = (self.census.read(), self.presence.lock());
+        let mut view = |member: &Member| {
+            let (id, drive) = (member.drive, self.drives.get(member.drive));
+            let attendance = if drive.is_some() {
+                presence.offline_since.remove(&id);
+                Attendance::Online
+            } else if presence.offline_since.entry(id).or_insert_with(Instant::now).elapsed() < settings.repair_after {
+                Attendance::Offline
+            } else {
+                Attendance::Gone
+            };
+            DriveView {
+                id,
+                // Every drive is on this node.
+                zone: 0,
+                node: 0,
+                attendance,
+                is_leaving: member.membership != Membership::Active,
+                used_bytes: census.held_by(id),
+                room_bytes: drive.as_ref().map_or(0, |drive| drive.room_bytes()),
+                is_low: drive.is_some_and(|drive| drive.room_bytes() < drive.reserve_bytes() / 2),
+                recent: presence.recent(id),
+            }
+        };
+        let sets = topology
+            .sets()
+            .map(|(id, size)| (id, SetView { id, size, members: topology.members_of(id).map(&mut view).collect() }));
+        Fleet { sets: sets.collect(), upgrades_parity: settings.upgrades_parity }
+    }
+
+    pub(crate) fn dice(&self) -> u64 {
+        u64::from_le_bytes(self.seams.random.bytes())
+    }
+
+    pub(crate) fn note_creations(&self, drives: impl Iterator<Item = DriveId>) {
+        let mut presence = self.presence.lock();
+        for drive in drives {
+            let count = presence.recent(drive) + 1.0;
+            presence.recent.insert(drive, (count, Instant::now()));
+        }
+    }
+
+    pub(crate) fn place(&self, protection: Protection) -> Result<Placement, WriteError> {
+        let placement = self.fleet().place(protection, [self.dice(), self.dice()])?;
+        self.note_creations(placement.drives.iter().map(|&(drive, _)| drive));
+        Ok(placement)
+    }
+
+    /// The store is read-only when no set has write quorum. A full store is not.
+    pub(super) fn assess_write_quorum(&self) -> Result<(), WriteError> {
+        let (protection, fleet) = (self.settings().protection(StorageClass::Standard), self.fleet());
+        fleet.sets.values().map(|set| set.writable_layout(protection).map(drop)).reduce(Result::or).unwrap_or(Ok(()))
+    }
+}

@@ -1,0 +1,270 @@
+//! The trash: deleted and overwritten objects, under hidden names, until they are restored or purged.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use catalog::View;
+use seams::Timestamp;
+use serde_bytes::ByteBuf;
+
+use super::locks::{Mode, path};
+use super::{Bucket, Object, Summary};
+use crate::commit::Change;
+use crate::{BucketId, Master, MasterError, keys, record};
+
+const PAGE_ENTRIES: usize = 512;
+
+/// One key or, if `key` is empty or ends in a slash, all that is under it.
+#[derive(Clone)]
+pub struct Scope {
+    pub bucket: String,
+    pub key: String,
+}
+
+#[derive(Clone)]
+pub struct Trashed {
+    pub key: String,
+    pub serial: u64,
+    pub deleted: Timestamp,
+    pub summary: Summary,
+}
+
+#[derive(Default)]
+pub struct Restore {
+    /// Only what was deleted no longer ago than this.
+    pub since: Option<Duration>,
+    /// As `Trashed::version` gives it. Without one, each key gets its last object back.
+    pub version: Option<String>,
+    /// Sends an object that has the name now to the trash. Otherwise it stays, and the old one is left where it is.
+    pub replaces: bool,
+}
+
+#[derive(Default)]
+pub struct Restored {
+    pub objects: u64,
+    /// Names that have a newer object.
+    pub kept: u64,
+}
+
+impl Trashed {
+    fn of(hidden: &[u8], summary: Summary) -> Self {
+        let (serial, deleted) = keys::deletion(hidden);
+        Self { key: keys::name_in(hidden, keys::TRASH_SUFFIX_BYTES), serial, deleted, summary }
+    }
+
+    /// With its key, this is the object's hidden name.
+    pub fn version(&self) -> String {
+        let time = humantime::format_rfc3339_seconds(self.deleted.into()).to_string().replace(['-', ':'], "");
+        format!("trash-{time}-{}", self.serial)
+    }
+
+    fn position(&self) -> (&str, u64) {
+        (&self.key, self.serial)
+    }
+
+    fn hidden(&self, bucket: BucketId) -> Vec<u8> {
+        keys::trashed(bucket, &self.key, self.serial, self.deleted)
+    }
+}
+
+impl Scope {
+    fn includes(&self, key: &str) -> bool {
+        key == self.key || ((self.key.is_empty() || self.key.ends_with('/')) && key.starts_with(&self.key))
+    }
+}
+
+/// No bucket has such a name. Deletes only add to the trash, so they need not take it.
+fn lock(bucket: BucketId) -> (Bytes, Mode) {
+    (path(&format!("trash {}", bucket.0), ""), Mode::Write)
+}
+
+impl Change {
+    /// Takes an object out of the trash's tables.
+    fn unhide(&mut self, bucket: BucketId, hidden: &[u8], object: &Object) {
+        self.batch.delete(hidden);
+        self.batch.delete(&keys::trash_queued(bucket, keys::deletion(hidden).0));
+        self.totals.trash_objects -= 1;
+        self.totals.trash_bytes -= object.summary.size as i64;
+    }
+}
+
+impl Master {
+    /// The buckets that have had this name, the latest first.
+    async fn incarnations(&self, name: &str) -> Result<Vec<Bucket>, MasterError> {
+        let deleted = self.catalog.scan(|view| record::all::<Bucket>(view, keys::DELETED_BUCKETS)).await?;
+        let deleted = deleted.into_iter().rev().map(|(_, bucket)| bucket).filter(|bucket| bucket.name == name);
+        let live = self.buckets.read().get(name).map(|bucket| Bucket::clone(bucket));
+        Some(live.into_iter().chain(deleted).collect::<Vec<_>>())
+            .filter(|all| !all.is_empty())
+            .ok_or(MasterError::NoSuchBucket)
+    }
+
+    /// The bucket whose trash a name stands for: the live one, or else the last deleted one that has any.
+    async fn trash_bucket(&self, name: &str) -> Result<Bucket, MasterError> {
+        let mut buckets = self.incarnations(name).await?;
+        for (at, bucket) in buckets.iter().enumerate() {
+            let queue = keys::trash_queue(bucket.id);
+            if self.bucket_id(name) == Ok(bucket.id) || self.catalog.scan(move |view| record::any(view, &queue)).await?
+            {
+                return Ok(buckets.swap_remove(at));
+            }
+        }
+        Ok(buckets.swap_remove(0))
+    }
+
+    async fn trash_page(
+        &self,
+        bucket: BucketId,
+        prefix: &str,
+        after: Option<(&str, u64)>,
+    ) -> Result<Vec<Trashed>, MasterError> {
+        let start = after
+            .map(|(key, serial)| keys::trashed(bucket, key, serial.saturating_add(1), Timestamp::default()))
+            .unwrap_or_default();
+        let prefix = [&keys::trash(bucket), prefix.as_bytes()].concat();
+        let page = self.catalog.scan(move |view| record::page(view, &prefix, &start, PAGE_ENTRIES)).await?;
+        Ok(page.iter().map(|(hidden, summary)| Trashed::of(hidden, *summary)).collect())
+    }
+
+    /// One page of the keys that start with `prefix`, each from its first deletion to its last. Empty at the end.
+    pub async fn list_trash(
+        &self,
+        name: &str,
+        prefix: &str,
+        after: Option<(&str, u64)>,
+    ) -> Result<Vec<Trashed>, MasterError> {
+        self.trash_page(self.trash_bucket(name).await?.id, prefix, after).await
+    }
+
+    /// Drops objects from the trash for good. Returns how many were still there, and their bytes.
+    pub(crate) async fn purge(&self, bucket: BucketId, hidden: Vec<Vec<u8>>) -> Result<(u64, u64), MasterError> {
+        let (mut hidden, mut objects, mut bytes) = (hidden.into_iter().peekable(), 0, 0);
+        while hidden.peek().is_some() {
+            let mut change = Change::under(self.locks.take([lock(bucket)]).await?);
+            while let Some(key) = hidden.next_if(|_| !change.is_large()) {
+                let Some(content) = self.content_at(key.clone()).await? else { continue };
+                change.unhide(bucket, &key, &content.object);
+                content.part_keys().for_each(|part| change.batch.delete(&part));
+                content.holdings().for_each(|(holder, extents)| change.let_go(holder, extents, false));
+                (objects, bytes) = (objects + 1, bytes + content.object.summary.size);
+            }
+            self.commit(change).await?;
+        }
+        self.work.note_purged(objects);
+        Ok((objects, bytes))
+    }
+
+    /// Also purges from deleted buckets of that name.
+    pub async fn purge_trash(&self, scope: &Scope) -> Result<(u64, u64), MasterError> {
+        let (began, mut total) = (self.ids.next(), (0, 0));
+        for bucket in self.incarnations(&scope.bucket).await? {
+            let mut after = None;
+            loop {
+                let mut page = self.trash_page(bucket.id, &scope.key, after.as_ref().map(Trashed::position)).await?;
+                let doomed = page.iter().filter(|entry| scope.includes(&entry.key) && entry.serial < began);
+                let (objects, bytes) =
+                    self.purge(bucket.id, doomed.map(|entry| entry.hidden(bucket.id)).collect()).await?;
+                total = (total.0 + objects, total.1 + bytes);
+                after = page.pop();
+                if after.is_none() {
+                    break;
+                }
+            }
+        }
+        // Open chunks hold their garbage until they are sealed.
+        self.begin_epoch();
+        Ok(total)
+    }
+
+    /// A bucket's hidden names, oldest first, from the queue's key `start` on. Each comes with the key after it.
+    pub(crate) async fn oldest_trash(
+        &self,
+        bucket: BucketId,
+        start: Vec<u8>,
+    ) -> Result<Vec<(Vec<u8>, Vec<u8>)>, MasterError> {
+        let read =
+            move |view: &dyn View| record::page::<ByteBuf>(view, &keys::trash_queue(bucket), &start, PAGE_ENTRIES);
+        Ok(self
+            .catalog
+            .scan(read)
+            .await?
+            .into_iter()
+            .map(|(key, hidden)| (hidden.into_vec(), keys::next(&key)))
+            .collect())
+    }
+
+    /// Brings back a deleted bucket too.
+    pub async fn restore(&self, scope: &Scope, how: &Restore) -> Result<Restored, MasterError> {
+        let bucket = self.revive_bucket(&scope.bucket).await?;
+        let (began, now) = (self.ids.next(), self.seams.clock.now());
+        let is_wanted = |entry: &Trashed| {
+            scope.includes(&entry.key)
+                && entry.serial < began
+                && how.since.is_none_or(|since| now.since(entry.deleted) <= since)
+                && how.version.as_ref().is_none_or(|version| *version == entry.version())
+        };
+        let (mut restored, mut chosen, mut after) = (Restored::default(), Vec::<Trashed>::new(), None);
+        loop {
+            let page = self.trash_page(bucket, &scope.key, after.as_ref().map(Trashed::position)).await?;
+            after = page.last().cloned();
+            for entry in page.into_iter().filter(is_wanted) {
+                chosen.pop_if(|earlier| earlier.key == entry.key);
+                chosen.push(entry);
+            }
+            // The last key may have a later entry on the next page.
+            let open = chosen.pop_if(|_| after.is_some());
+            self.restore_all(&scope.bucket, bucket, std::mem::take(&mut chosen), how.replaces, &mut restored).await?;
+            chosen.extend(open);
+            if after.is_none() {
+                return Ok(restored);
+            }
+        }
+    }
+
+    async fn restore_all(
+        &self,
+        name: &str,
+        bucket: BucketId,
+        entries: Vec<Trashed>,
+        replaces: bool,
+        tally: &mut Restored,
+    ) -> Result<(), MasterError> {
+        let mut entries = entries.as_slice();
+        while !entries.is_empty() {
+            let leaves = entries.iter().map(|entry| (path(name, &entry.key), Mode::Write)).chain([lock(bucket)]);
+            let mut change = Change::under(self.locks.take(leaves.collect::<Vec<_>>()).await?);
+            (self.bucket_id(name) == Ok(bucket)).then_some(()).ok_or(MasterError::NoSuchBucket)?;
+            while !change.is_large()
+                && let Some(entry) = entries.split_off_first()
+            {
+                let Some(content) = self.content_at(entry.hidden(bucket)).await? else { continue };
+                match self.content(bucket, &entry.key).await? {
+                    Some(present) if replaces => self.discard(&mut change, bucket, &entry.key, &present),
+                    Some(_) => {
+                        tally.kept += 1;
+                        continue;
+                    }
+                    None => {}
+                }
+                change.unhide(bucket, &entry.hidden(bucket), &content.object);
+                change.count_live(&content, 1);
+                change.publish(bucket, &entry.key, &content);
+                tally.objects += 1;
+            }
+            self.commit(change).await?;
+        }
+        Ok(())
+    }
+
+    async fn revive_bucket(&self, name: &str) -> Result<BucketId, MasterError> {
+        if let Ok(live) = self.bucket_id(name) {
+            return Ok(live);
+        }
+        let mut change = Change::under(self.locks.take([(path(name, ""), Mode::Write)]).await?);
+        let bucket = self.trash_bucket(name).await?;
+        let id = bucket.id;
+        change.batch.delete(&keys::deleted_bucket(id));
+        Self::file_bucket(&mut change, bucket);
+        self.commit(change).await.map(|()| id)
+    }
+}

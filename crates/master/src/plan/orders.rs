@@ -1,0 +1,154 @@
+//! What to do about each group of chunks, and in which order.
+
+use std::cmp::Reverse;
+use std::fmt;
+
+use drive::{DriveId, SetId};
+use erasure::{Code, Layout};
+use serde::{Deserialize, Serialize};
+
+use super::{DriveView, Fleet, SetView};
+use crate::ledger::{Census, Group, Standing, Tally};
+
+/// The kinds of background work, the most pressing first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Duty {
+    Repair,
+    Collection,
+    Drain,
+    Recode,
+    Rebalance,
+    Scrub,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Task {
+    /// Write the shards that are lacking, or on a drive that is not staying, within the set.
+    Rebuild,
+    /// Move one shard, unless it is larger than would help.
+    Shift {
+        from: DriveId,
+        to: DriveId,
+        most_shard_bytes: u64,
+    },
+    /// Rewrite the chunk in another set: that one, or any that can take it.
+    Move {
+        to: Option<SetId>,
+        most_shard_bytes: u64,
+    },
+    Compact,
+    Drop,
+}
+
+/// Orders work: the least runs first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Rank {
+    pub duty: Duty,
+    pub blocks_client: Reverse<bool>,
+    pub spare_shards: isize,
+    pub is_live: Reverse<bool>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Order {
+    pub rank: Rank,
+    pub group: u64,
+    pub task: Task,
+    /// How much of the group, or for rebalancing of the imbalance, is left to do.
+    pub bytes: u64,
+}
+
+impl Duty {
+    pub const ALL: [Self; 6] =
+        [Self::Repair, Self::Collection, Self::Drain, Self::Recode, Self::Rebalance, Self::Scrub];
+}
+
+impl fmt::Display for Duty {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&format!("{self:?}").to_lowercase())
+    }
+}
+
+impl Rank {
+    pub fn of(duty: Duty) -> Self {
+        Self { duty, blocks_client: Reverse(false), spare_shards: 0, is_live: Reverse(false) }
+    }
+}
+
+impl SetView {
+    /// The layout and configured layout that a group's chunk would have here.
+    /// `None` if that would survive the loss of fewer drives, nodes or zones.
+    pub fn layouts_for(&self, group: &Group, from: &SetView) -> Option<(Layout, Layout)> {
+        let keeps_layout = group.layout.code() == Code::Cauchy && self.size == from.size;
+        let configured = group.configured.protection().layout(self.size).ok()?;
+        let tolerance = |set: &SetView| {
+            let layout = configured.protection().layout(set.size).unwrap_or(configured);
+            set.crowding(layout.shards()).map(|most| layout.parity() / most)
+        };
+        let is_as_safe = tolerance(self).iter().zip(tolerance(from)).all(|(&here, there)| here >= there);
+        is_as_safe.then_some((if keeps_layout { group.layout } else { configured }, configured))
+    }
+}
+
+impl Fleet {
+    /// The other sets that can take a group's chunk now, each with its layouts there.
+    pub fn refuges<'a>(&'a self, group: &'a Group) -> impl Iterator<Item = (&'a SetView, (Layout, Layout))> {
+        let others = self.sets.values().filter(|set| set.id != group.set);
+        let fitting = others.filter_map(|set| Some((set, set.layouts_for(group, self.sets.get(&group.set)?)?)));
+        fitting.filter(|(set, (layout, _))| set.can_hold_whole(*layout, true))
+    }
+
+    /// Repair or draining, if the group needs it and it can be done.
+    fn mend(&self, set: &SetView, group: &Group) -> Option<(Rank, Task)> {
+        let shards = group.layout.shards();
+        let holders = || group.holders.iter().filter_map(|&drive| set.member(drive));
+        let kept: Vec<&DriveView> = holders().filter(|drive| drive.is_staying()).collect();
+        let is_online = |&&drive: &&DriveId| self.is_online(set.id, drive);
+        // Drives that have lost their place to a replacement may still be online, so this counts them in.
+        let sources = group.sources().filter(|drive| is_online(drive) || set.member(**drive).is_none()).count();
+        if kept.len() == shards || sources < group.layout.read_quorum() {
+            return None;
+        }
+        let task = if !set.spares(&kept, shards).is_empty() {
+            Task::Rebuild
+        } else if set.members.iter().filter(|drive| drive.is_staying()).count() < shards {
+            self.refuges(group).next().map(|_| Task::Move { to: None, most_shard_bytes: u64::MAX })?
+        } else {
+            return None;
+        };
+        let only_leaves = holders().filter(|drive| drive.is_staying() || is_online(&&drive.id)).count() == shards;
+        let spare_shards =
+            group.holders.iter().filter(is_online).count() as isize - group.layout.read_quorum() as isize;
+        let duty = if only_leaves { Duty::Drain } else { Duty::Repair };
+        Some((Rank { spare_shards, is_live: Reverse(group.is_live), ..Rank::of(duty) }, task))
+    }
+
+    pub fn order_for(&self, id: u64, tally: &Tally, is_short_of_space: bool) -> Option<Order> {
+        let (group, set) = (&tally.group, self.sets.get(&tally.group.set));
+        let collect = |task| Some((Rank::of(Duty::Collection), task));
+        let is_wasteful =
+            group.standing == Standing::Sparse || (group.standing == Standing::Loose && is_short_of_space);
+        let (rank, task) = match group.standing {
+            Standing::Leased => None,
+            Standing::Empty => collect(Task::Drop),
+            _ => self.mend(set?, group).or_else(|| {
+                let can_compact =
+                    set?.can_hold_whole(group.layout, false) && !group.is_lost(|d| self.is_online(group.set, d));
+                collect(Task::Compact).filter(|_| is_wasteful && can_compact)
+            }),
+        }?;
+        Some(Order { rank, group: id, task, bytes: tally.shard_bytes * group.layout.data() as u64 })
+    }
+
+    /// All that can be done now, the most pressing first.
+    pub fn orders(&self, census: &Census) -> Vec<Order> {
+        let is_short = self.is_short_of_space();
+        let mut orders: Vec<Order> =
+            census.groups().filter_map(|(id, tally)| self.order_for(id, tally, is_short)).collect();
+        if orders.iter().all(|order| order.rank.duty == Duty::Collection) {
+            orders.extend(self.rebalance(census));
+        }
+        orders.sort_by_key(|order| order.rank);
+        orders
+    }
+}

@@ -1,0 +1,52 @@
+//! Background work: small steps, throttled, resumable, and visible in `status`.
+//!
+//! The `scheduler` carries out what `plan` orders, one chunk to a task. `scrub` and `recode` walk the catalog with a
+//! stored cursor. `expiry` empties the trash, `audit` compares drives with the catalog, and `garbage` deletes files.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use chunks::ChunkStore;
+
+use crate::Master;
+
+mod agenda;
+mod audit;
+mod board;
+mod expiry;
+mod findings;
+mod garbage;
+mod pace;
+mod readers;
+mod recode;
+mod scheduler;
+mod scrub;
+mod tasks;
+
+pub use agenda::{Agenda, Control, Scrubbed};
+pub use board::{Activity, Board, Progress};
+pub use findings::Findings;
+pub use readers::Readers;
+
+/// How often an idle loop looks whether it has work, or tries again what failed.
+const TICK: Duration = Duration::from_millis(500);
+
+#[derive(Clone)]
+pub struct Worker {
+    master: Arc<Master>,
+    chunks: Arc<ChunkStore>,
+}
+
+impl Worker {
+    pub async fn start(master: Arc<Master>, chunks: Arc<ChunkStore>) {
+        let worker = Self { master: master.clone(), chunks };
+        master.spawn(worker.clone().audit());
+        master.spawn(worker.clone().schedule());
+        master.spawn(worker.clone().scrub());
+        master.spawn(worker.clone().recode());
+        master.spawn(worker.clone().expire());
+        master.spawn(worker.delete_garbage());
+        // A small store is checked before it is ready, and so is healthy from its first moment.
+        let _ = tokio::time::timeout(TICK * 2, master.work.audited.notified()).await;
+    }
+}
