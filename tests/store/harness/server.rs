@@ -1,14 +1,15 @@
 use std::fs;
 use std::ops::Deref;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, ExitStatus, Output};
-use std::sync::Arc;
+use std::process::{Child, Command, ExitStatus, Output, Stdio};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, mpsc};
 
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 use tempfile::TempDir;
 
-use super::{S3, eventually};
+use super::{PATIENCE, S3, eventually};
 
 pub const USER: &str = "tester";
 pub const PASSWORD: &str = "not-a-secret";
@@ -28,6 +29,18 @@ pub struct Server {
     log: PathBuf,
     pub url: String,
     pub s3: S3,
+}
+
+/// Ends a command that hangs, so that its test fails.
+fn finish(command: &mut Command) -> Output {
+    let child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let (pid, (_running, ended)) = (Pid::from_child(&child), mpsc::channel::<()>());
+    std::thread::spawn(move || {
+        if ended.recv_timeout(PATIENCE) == Err(mpsc::RecvTimeoutError::Timeout) {
+            let _ = kill_process(pid, Signal::KILL);
+        }
+    });
+    child.wait_with_output().unwrap()
 }
 
 impl Site {
@@ -86,7 +99,7 @@ impl Site {
 
     /// What a command that must fail says.
     pub fn refusal(&self, line: &str) -> String {
-        let Output { status, stderr, .. } = self.command(line).output().unwrap();
+        let Output { status, stderr, .. } = finish(&mut self.command(line));
         assert!(!status.success(), "`{line}` succeeded");
         String::from_utf8(stderr).unwrap()
     }
@@ -148,8 +161,7 @@ impl Server {
     }
 
     pub fn terminate(&self) {
-        rustix::process::kill_process(rustix::process::Pid::from_child(&self.child), rustix::process::Signal::TERM)
-            .unwrap();
+        kill_process(Pid::from_child(&self.child), Signal::TERM).unwrap();
     }
 
     pub async fn exit_status(&mut self) -> ExitStatus {
@@ -168,7 +180,7 @@ impl Server {
     }
 
     pub fn text(&self, line: &str) -> String {
-        let output = self.command(line).env("SHARDWELL_ENDPOINT", &self.url).output().unwrap();
+        let output = finish(self.command(line).env("SHARDWELL_ENDPOINT", &self.url));
         assert!(output.status.success(), "`{line}` failed: {}", String::from_utf8_lossy(&output.stderr));
         String::from_utf8(output.stdout).unwrap()
     }

@@ -53,8 +53,8 @@ impl Worker {
     pub(super) async fn recode(self) {
         let (work, mut seen, mut seen_by) = (&self.master.work, BTreeSet::new(), 0);
         loop {
-            let next = work.agenda.lock().recodes.first().cloned().filter(|_| !work.is_stopped(Duty::Recode));
-            let Some(recode) = next else {
+            let next = work.agenda.lock().recodes.first().cloned();
+            let Some(recode) = next.filter(|_| !work.is_stopped(Duty::Recode)) else {
                 work.note_stuck(Duty::Recode, false);
                 tokio::time::sleep(TICK).await;
                 continue;
