@@ -99,7 +99,7 @@ def round_trip(client: str, source: Path, scratch: Path, uses_tls: bool) -> floa
         for command in commands(source, target)[client]:
             subprocess.run(command, env=variables(store), stdout=subprocess.DEVNULL, check=True)
         seconds, names = time.monotonic() - start, files_in(source)
-        if files_in(target) != names or filecmp.cmpfiles(source, target, names, shallow=False)[0] != names:
+        if files_in(target) != names or any(filecmp.cmpfiles(source, target, names, shallow=False)[1:]):
             raise SystemExit(f"{client} did not get back what it stored")
         return seconds
 

@@ -2,12 +2,13 @@
 
 import argparse
 import time
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
-from stores import ROOT, STARTERS, running
+import upkeep
+from stores import OURS, ROOT, STARTERS, running
+from tables import print_table, rate
 
-OURS = "Shardwell"
 # The ratio that each row aims for, and the peer that it is taken against if not the best.
 TARGETS = {
     "PUT 4 KiB": (6, None),
@@ -27,18 +28,6 @@ TARGETS = {
     "GET 256 MiB": (2, None),
 }
 DEGRADED_ROWS = [("4KiB", "64"), ("100kB", "32"), ("1MiB", "32"), ("32MiB", "16"), ("256MiB", "1")]
-
-
-def print_table(header: list[str], rows: list[list[str]]) -> None:
-    for cells in [header, ["---"] + ["--:"] * (len(header) - 1), *rows]:
-        print(f"| {' | '.join(cells)} |")
-    print(flush=True)
-
-
-def rate(outcome: Any) -> tuple[float, str]:
-    if outcome["size"] >= 100_000:
-        return outcome["bytes_per_second"] / 1e6, "MB/s"
-    return outcome["per_second"], "keys per s" if outcome["operation"] == "list" else "per s"
 
 
 def speed(names: list[str], scratch: Path, seconds: str) -> None:
@@ -65,8 +54,7 @@ def costs(scratch: Path) -> None:
     rows = []
     for size, connections, count in [("4KiB", 64, 200_000), ("32MiB", 16, 128), ("5GiB", 1, 1)]:
         with running(OURS, scratch) as store:
-            arguments = f"--size {size} --connections {connections} --requests {count} --time 10m --operations put"
-            (put,) = store.bench(*arguments.split())
+            put = store.fill(size, connections, count)
             used, inodes = store.disk_use()
             ratio = used / (put["size"] * put["count"])
             rows.append([f"{count:,} × {size}", f"{ratio:.3f}×", f"{inodes:,}", f"{store.memory_mib('VmHWM'):.0f}"])
@@ -93,19 +81,22 @@ def degraded(scratch: Path, seconds: str) -> None:
 
 
 def main() -> None:
-    parts = ["speed", "costs", "degraded"]
+    parts: dict[str, Callable[[], None]] = {
+        "speed": lambda: speed(arguments.stores, arguments.scratch, arguments.time),
+        "costs": lambda: costs(arguments.scratch),
+        "degraded": lambda: degraded(arguments.scratch, arguments.time),
+        "rebuild": lambda: upkeep.rebuild(arguments.stores, arguments.scratch),
+        "background": lambda: upkeep.clients(arguments.scratch, arguments.time),
+        "collection": lambda: upkeep.collection(arguments.scratch),
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--stores", nargs="+", choices=list(STARTERS), default=list(STARTERS))
-    parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
+    parser.add_argument("--parts", nargs="+", choices=list(parts), default=list(parts))
     parser.add_argument("--time", default="6s", help="how long each row runs")
     parser.add_argument("--scratch", type=Path, default=ROOT / "target/bench", help="needs 70 GB on the disk to test")
     arguments = parser.parse_args()
-    if "speed" in arguments.parts:
-        speed(arguments.stores, arguments.scratch, arguments.time)
-    if "costs" in arguments.parts:
-        costs(arguments.scratch)
-    if "degraded" in arguments.parts:
-        degraded(arguments.scratch, arguments.time)
+    for part in arguments.parts:
+        parts[part]()
 
 
 if __name__ == "__main__":

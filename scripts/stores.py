@@ -17,6 +17,8 @@ from typing import Any
 ROOT = Path(__file__).resolve().parent.parent
 SHARDWELL = os.environ.get("SHARDWELL_BINARY", str(ROOT / "target/release/shardwell"))
 START_SECONDS = 90
+OURS = "Shardwell"
+BUCKET = "shardwell-bench"
 
 
 def free_ports(count: int) -> list[int]:
@@ -75,6 +77,10 @@ class Store:
     def bench(self, *arguments: str) -> Any:
         return self.command("bench", "--keep", *arguments)
 
+    def fill(self, size: str, connections: int, count: int) -> Any:
+        load = f"--operations put --size {size} --connections {connections} --requests {count} --time 1h"
+        return self.bench(*load.split())[0]
+
     def memory_mib(self, kind: str) -> float:
         """`kind` is VmRSS for now, or VmHWM for the peak."""
         assert self.process
@@ -88,6 +94,11 @@ class Store:
         """Bytes and inodes."""
         paths = list((self.directory / "data").rglob("*"))
         return sum(path.lstat().st_blocks * 512 for path in paths if path.exists()), len(paths)
+
+
+def until(holds: Callable[[], object]) -> None:
+    while not holds():
+        time.sleep(0.05)
 
 
 def retry(attempt: Callable[[], object]) -> None:
@@ -164,7 +175,7 @@ def garage(store: Store) -> None:
     admin("key", "allow", "--create-bucket", store.access)
 
 
-STARTERS = {"Shardwell": shardwell, "MinIO": minio, "SeaweedFS": seaweedfs, "Garage": garage}
+STARTERS = {OURS: shardwell, "MinIO": minio, "SeaweedFS": seaweedfs, "Garage": garage}
 
 
 @contextmanager

@@ -7,6 +7,8 @@ pub enum CatalogError {
     ReadOnly,
     #[error("the catalog's index is being rebuilt")]
     NoIndex,
+    #[error("read quorum is lost: no online drive holds the catalog")]
+    NoMirror,
     #[error("the catalog does not have all its mirrors; see `shardwell status`")]
     TooFewMirrors,
     /// The change may or may not have been made.

@@ -71,7 +71,7 @@ impl ShardId {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Room {
     Some,
-    /// It has dipped into its reserve: finish up, and write no more.
+    /// It has dipped into its reserve, or the shard is as long as a drive of its size allows: finish up the chunk.
     None,
 }
 

@@ -147,6 +147,8 @@ impl LocalDrive {
             Ok(open) => open,
             Err(error) => return Ok(Err(error)),
         };
+        // Compacting a shard on a full drive takes room from the reserve.
+        let is_long = file_bytes(first_block) + blocks.len() as u64 >= self.reserve_bytes() / 16;
         if sync && first_block > 0 {
             open.clearing.prepare(&*open.file, &self.buffers, file_bytes(first_block), blocks.len())?;
         }
@@ -162,7 +164,7 @@ impl LocalDrive {
                 open.has_durable_name.store(true, Relaxed);
             }
         }
-        Ok(Ok(if self.room_bytes() > 0 { Room::Some } else { Room::None }))
+        Ok(Ok(if self.room_bytes() > 0 && !is_long { Room::Some } else { Room::None }))
     }
 
     fn raise_now(&self, Raise { shard, from, to, blocks, trims }: Raise) -> Outcome<()> {

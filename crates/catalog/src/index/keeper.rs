@@ -236,6 +236,9 @@ impl IndexKeeper {
         for _attempt in 0..3 {
             let rebuilt = self.rebuilt.notified();
             let Some(live) = self.usable() else {
+                if self.mirrors.current_drives().is_empty() {
+                    return Err(CatalogError::NoMirror);
+                }
                 self.mirrors.needs_upkeep.notify_one();
                 rebuilt.await;
                 continue;

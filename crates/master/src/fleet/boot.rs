@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use catalog::{Catalog, IndexEngine, OpenError};
@@ -113,6 +114,9 @@ impl Boot {
                 outcome => outcome?,
             }
         }
+        // Nothing has been written under the settings that those replaced.
+        master.most_mirrors.store(0, Relaxed);
+        master.roll_call().await;
         master.spawn(master.clone().keep_calling_roll());
         master.spawn(master.clone().record_reports());
         let hashers = self.seams.disk.workers(self.threads);

@@ -182,14 +182,14 @@ fn a_new_set_and_a_new_drive_fill_gradually_from_the_fullest() {
     let written = store.write(550)[&set_id(10)];
     assert!((51..=100).contains(&written), "the new set took {written}, and a fair share is 50");
 
-    store.fleet.sets.get_mut(&set_id(0)).unwrap().members.push(drive(1000, TIB / 4));
+    store.fleet.sets.get_mut(&set_id(0)).unwrap().members.push(drive(1050, TIB / 8));
     let fullest = store.fleet.sets[&set_id(0)].members.iter().map(|drive| drive.used_bytes).max().unwrap();
     let orders = store.fleet.orders(&store.census);
     let shifts: Vec<_> = orders
         .iter()
         .filter_map(|o| if let Task::Shift { from, to, .. } = o.task { Some((from, to)) } else { None })
         .collect();
-    assert_eq!(shifts.iter().map(|&(_, to)| to).collect::<Vec<_>>(), [DriveId(1000)]);
+    assert_eq!(shifts.iter().map(|&(_, to)| to).collect::<Vec<_>>(), [DriveId(1050)]);
     assert!(store.census.held_by(shifts[0].0) + BUNDLE_SHARD_BYTES >= fullest);
     store.settle();
     assert!(store.spread_of_use() < 0.05, "{}", store.spread_of_use());
