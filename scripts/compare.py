@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+import namespace
 import upkeep
 from stores import OURS, ROOT, STARTERS, running
 from tables import print_table, rate
@@ -88,6 +89,8 @@ def main() -> None:
         "rebuild": lambda: upkeep.rebuild(arguments.stores, arguments.scratch),
         "background": lambda: upkeep.clients(arguments.scratch, arguments.time),
         "collection": lambda: upkeep.collection(arguments.scratch),
+        "trees": lambda: namespace.trees(arguments.stores, arguments.scratch),
+        "objects": lambda: namespace.objects(arguments.scratch),
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--stores", nargs="+", choices=list(STARTERS), default=list(STARTERS))

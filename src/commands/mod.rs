@@ -18,6 +18,7 @@ mod output;
 mod plan;
 mod status;
 mod trash;
+mod trees;
 mod work;
 
 #[derive(clap::Args)]
@@ -71,6 +72,12 @@ pub enum Command {
     /// Watch, pause, resume or cancel background work
     #[command(subcommand)]
     Work(work::Work),
+    /// Copy a key, a prefix or a bucket as it is at one instant, sharing its bytes
+    Snapshot(trees::Snapshot),
+    /// Rename a key, a prefix or a bucket in one step
+    Rename(trees::Rename),
+    /// Move a key, or all under a prefix, to the trash in one step
+    Remove(trees::Remove),
     /// List, restore or purge deleted objects
     #[command(subcommand)]
     Trash(trash::Trash),
@@ -100,6 +107,9 @@ impl Command {
                 Self::Drive(drive) => drive.run(options).await,
                 Self::Pool(pool) => pool.run(options).await,
                 Self::Work(work) => work.run(options).await,
+                Self::Snapshot(snapshot) => snapshot.run(options).await,
+                Self::Rename(rename) => rename.run(options).await,
+                Self::Remove(remove) => remove.run(options).await,
                 Self::Trash(trash) => trash.run(options).await,
                 Self::Bench(bench) => bench.run(options).await,
                 Self::Env => print_variables(options),

@@ -39,6 +39,12 @@ fn describe(status: &StatusReport) -> String {
                 .map(|last| format!("Scrubbed: {}, {} damaged shards", last.finished, last.damaged_shards)),
         );
         summary.extend(status.work.iter().map(|work| format!("Work:     {}", describe_work(work))));
+        summary.extend(
+            status
+                .operations
+                .iter()
+                .map(|one| format!("Work:     {}, {} of {} objects", one.title, one.done, one.objects)),
+        );
         let header = ["Pool", "Set", "Layout", "Online", "Can lose and read", "Can lose and write"];
         sections.push(table(header, status.sets.iter().map(set_row)));
     }

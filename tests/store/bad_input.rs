@@ -46,7 +46,6 @@ async fn what_is_not_built_is_refused_and_not_ignored() {
     let server = with_old_object().await;
     let s3 = &server.s3;
     for line in [
-        "PUT /bucket/key?renameObject",
         "PUT /bucket/key?partNumber=1",
         "PUT /bucket/key?tagging",
         "PUT /bucket/key?x-amz-copy-source=bucket%2Fother",
@@ -60,7 +59,6 @@ async fn what_is_not_built_is_refused_and_not_ignored() {
         s3.call(line).await.expect_error(501, "NotImplemented");
     }
     for (name, value) in [
-        ("x-amz-write-offset-bytes", "3"),
         ("x-amz-server-side-encryption", "AES256"),
         ("x-amz-tagging", "a=b"),
         ("x-amz-acl", "public-read"),

@@ -16,27 +16,17 @@ fn catalog_entries(server: &Server, drive: usize, prefix: &str) -> Vec<PathBuf> 
     found
 }
 
-async fn count_keys(s3: &S3) -> usize {
-    let (mut count, mut from) = (0, String::new());
-    loop {
-        let page = s3.call(&format!("GET /bucket?marker={from}")).await.expect(200);
-        count += page.each("Contents", "Key").len();
-        from = page.one("NextMarker");
-        if from.is_empty() {
-            return count;
-        }
-    }
-}
-
 #[tokio::test]
 async fn a_checkpoint_replaces_the_log_and_rebuilds_the_index() {
     let mut server = Server::new("d{1...8}").await;
     let samples = Samples::stored_in(&server.s3).await;
     let mirrors = server.drives_where("has_mirror", true);
     let first_segment = catalog_entries(&server, mirrors[0], "log-").remove(0);
-    let (s3, bulk) = (server.s3.clone(), "x".repeat(7000));
-    for round in 0..50 {
-        let put = |n| s3.put(&format!("bulk-{round}-{n}"), "").header("cache-control", &bulk).into_future();
+    let (s3, bulk) = (server.s3.clone(), |seed| base64(random_bytes(seed, 5200)));
+    for round in 0..50u64 {
+        let put = |n: u64| {
+            s3.put(&format!("bulk-{round}-{n}"), "").header("cache-control", bulk(round * 32 + n)).into_future()
+        };
         join_all((0..32).map(put)).await.into_iter().for_each(|answer| drop(answer.expect(200)));
     }
     eventually("the old log is removed", async || !first_segment.exists()).await;
@@ -50,7 +40,7 @@ async fn a_checkpoint_replaces_the_log_and_rebuilds_the_index() {
         flip_byte(&catalog_entries(&server, mirror, "checkpoint-")[0], offset * 1_000_000);
     }
     server.restart().await;
-    assert_eq!(count_keys(&server.s3).await, 1600 + samples.0.len());
+    assert_eq!(server.s3.keys("bucket", "").await.len(), 1600 + samples.0.len());
     samples.verify(&server.s3).await;
 }
 

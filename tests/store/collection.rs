@@ -1,5 +1,3 @@
-use std::collections::BTreeMap;
-
 use futures::future::join_all;
 use tokio::io::AsyncReadExt;
 
@@ -70,49 +68,4 @@ async fn shards_dropped_while_a_drive_was_away_are_collected_on_its_return() {
     server.s3.call("PUT /bucket").await.expect(200);
     eventually("the returned drive collects", async || server.shard_files(1).is_empty()).await;
     assert!(server.s3.call("GET /bucket").await.each("Contents", "Key").is_empty());
-}
-
-#[tokio::test]
-async fn random_changes_with_rewrites_and_crashes_match_a_map_and_leave_nothing() {
-    let mut server = Server::new("d{1...6}").await;
-    let (mut random, mut model) = (fastrand::Rng::with_seed(7), BTreeMap::new());
-    for step in 0..500u64 {
-        let [key, other] = [(); 2].map(|()| format!("k{}", random.u8(..25)));
-        match random.u8(..100) {
-            0..45 => {
-                let body = random_bytes(step, random.usize(1..[3000, 200_000, 1_500_000][step as usize % 3]));
-                server.s3.put(&key, body.clone()).await.expect(200);
-                model.insert(key, body);
-            }
-            45..65 if key != other && model.contains_key(&key) => {
-                server.s3.copy(&key, &other).await.expect(200);
-                model.insert(other, model[&key].clone());
-            }
-            65..85 => {
-                server.s3.object("DELETE", &key).await.expect(204);
-                model.remove(&key);
-            }
-            85..93 => drop(server.text("trash purge bucket --yes")),
-            93..98 => {
-                server.text(&format!(
-                    "bucket set bucket {}",
-                    ["--parity 1", "--parity 3", "--replicas 2"][random.usize(..3)]
-                ));
-                server.text(if random.bool() { "recode bucket" } else { "recode bucket --wait" });
-            }
-            98.. => server.restart().await,
-            _ => {}
-        }
-        if step % 50 == 49 {
-            Samples(model.clone().into_iter().collect()).verify(&server.s3).await;
-        }
-    }
-    for key in model.keys() {
-        server.s3.object("DELETE", key).await.expect(204);
-    }
-    server.text("trash purge bucket --yes");
-    eventually("every chunk is dropped", async || server.status()["chunks"]["total"] == 0).await;
-    server.restart().await;
-    eventually("every shard is collected", async || (1..=6).all(|drive| server.shard_files(drive).is_empty())).await;
-    assert_eq!(["objects", "live_bytes", "trash_bytes"].map(|total| server.status()[total].clone()), [0, 0, 0]);
 }

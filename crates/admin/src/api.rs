@@ -7,15 +7,15 @@ use async_trait::async_trait;
 use drive::SetId;
 use http::header::CONTENT_TYPE;
 use http::{Extensions, HeaderMap, HeaderValue, Method, Uri};
-use master::{Control, Duty, Master, Name, Node, Settings};
+use master::{Control, Duty, Master, MasterError, Name, Node, Settings, Transfer};
 use s3::IntoS3;
 use s3s::route::S3Route;
 use s3s::{Body, S3Request, S3Response, S3Result, s3_error};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::arguments::{Arguments, Outcome, refused};
-use crate::{bucket, object, status, trash};
+use crate::arguments::{Arguments, Outcome};
+use crate::{bucket, object, status, trash, trees};
 
 pub const CALL_PARAMETER: &str = "shardwell";
 
@@ -31,20 +31,22 @@ pub struct Admin {
 }
 
 fn json(report: impl Serialize) -> Outcome<Value> {
-    serde_json::to_value(report).map_err(refused)
+    serde_json::to_value(report).map_err(MasterError::refused)
 }
 
 fn settings(master: &Master, only: Option<&str>) -> Outcome<Value> {
     let names = only.map_or(Settings::NAMES.to_vec(), |name| vec![name]);
     let values: Result<BTreeMap<_, _>, _> =
         names.iter().map(|&name| master.setting(name).map(|value| (name, value))).collect();
-    json(values.map_err(refused)?)
+    json(values.map_err(MasterError::refused)?)
 }
 
 async fn control(master: &Master, arguments: &Arguments, control: Control) -> Outcome<()> {
     let name = arguments.get("work")?;
     let duty = Duty::ALL.into_iter().find(|duty| duty.to_string() == name);
-    master.control(duty.ok_or_else(|| refused(format!("there is no work called {name:?}")))?, control).await
+    master
+        .control(duty.ok_or_else(|| MasterError::refused(format!("there is no work called {name:?}")))?, control)
+        .await
 }
 
 /// The calls that only give an order. Its progress is in `status`.
@@ -57,12 +59,12 @@ async fn order(master: &Master, call: &str, arguments: &Arguments) -> Outcome<()
         "work-pause" => control(master, arguments, Control::Pause).await,
         "work-resume" => control(master, arguments, Control::Resume).await,
         "work-cancel" => control(master, arguments, Control::Cancel).await,
-        other => Err(refused(format!("this server has no admin call {other:?}"))),
+        other => Err(MasterError::refused(format!("this server has no admin call {other:?}"))),
     }
 }
 
 impl Admin {
-    async fn answer(&self, master: &Master, call: &str, arguments: &Arguments) -> Outcome<Value> {
+    async fn answer(&self, master: &Arc<Master>, call: &str, arguments: &Arguments) -> Outcome<Value> {
         match call {
             "object-info" => {
                 let name = Name { bucket: arguments.get("bucket")?.into(), key: arguments.get("key")?.into() };
@@ -77,13 +79,22 @@ impl Admin {
             "trash-list" => json(trash::list(master, arguments).await?),
             "trash-restore" => json(trash::restore(master, arguments).await?),
             "trash-purge" => json(trash::purge(master, arguments).await?),
+            "snapshot" => {
+                let how = Transfer::Snapshot { is_read_only: arguments.optional("read-only").is_some() };
+                json(trees::transfer(master, arguments, how).await?)
+            }
+            "snapshot-list" => json(trees::list_snapshots(master, arguments)?),
+            "snapshot-delete" => json(trees::delete_snapshot(master, arguments).await?),
+            "snapshot-restore" => json(trees::restore_snapshot(master, arguments).await?),
+            "rename" => json(trees::transfer(master, arguments, Transfer::Rename).await?),
+            "remove" => json(trees::remove(master, arguments).await?),
             "drive-add" => {
                 let (pool, set) = (arguments.number("pool")?, arguments.number("set")?);
                 let set = pool.map(|pool| SetId { pool, set: set.unwrap_or(1) });
                 json(master.add_drive(arguments.get("path")?.into(), set).await?)
             }
             "pool-add" => {
-                let paths = serde_json::from_str(arguments.get("paths")?).map_err(refused)?;
+                let paths = serde_json::from_str(arguments.get("paths")?).map_err(MasterError::refused)?;
                 Ok(json!({ "pool": master.add_pool(paths, arguments.number("set-size")?).await? }))
             }
             call => order(master, call, arguments).await.map(|()| json!({})),

@@ -1,18 +1,13 @@
 //! A call's arguments, from its query.
 
-use std::fmt::Display;
 use std::str::FromStr;
 
 use http::Uri;
-use master::MasterError;
+use master::{MasterError, Scope, TrashVersion};
 
 pub type Outcome<T> = Result<T, MasterError>;
 
 pub struct Arguments(Vec<(String, String)>);
-
-pub fn refused(reason: impl Display) -> MasterError {
-    MasterError::Refused(reason.to_string())
-}
 
 impl Arguments {
     pub fn of(uri: &Uri) -> Self {
@@ -24,12 +19,37 @@ impl Arguments {
     }
 
     pub fn get(&self, name: &str) -> Outcome<&str> {
-        self.optional(name).ok_or_else(|| refused(format!("the call needs the argument {name}")))
+        self.optional(name).ok_or_else(|| MasterError::refused(format!("the call needs the argument {name}")))
+    }
+
+    /// `prefix` starts the names of its two arguments.
+    pub fn scope(&self, prefix: &str) -> Outcome<Scope> {
+        let (bucket, key) = (self.get(&format!("{prefix}bucket"))?.into(), self.get(&format!("{prefix}key"))?.into());
+        let scope = Scope { bucket, key };
+        if !s3s::path::check_bucket_name(&scope.bucket) {
+            return Err(MasterError::refused(format!(
+                "{scope} has no valid bucket: 3 to 63 lower-case letters, digits, dots and hyphens"
+            )));
+        }
+        if scope.key.len() > master::KEY_BYTES {
+            return Err(MasterError::refused(format!("a key has at most {} bytes", master::KEY_BYTES)));
+        }
+        Ok(scope)
+    }
+
+    pub fn version(&self) -> Outcome<Option<TrashVersion>> {
+        let parse = |text| {
+            TrashVersion::parse(text)
+                .ok_or_else(|| MasterError::refused(format!("{text:?} is not a version from `trash list`")))
+        };
+        self.optional("version").map(parse).transpose()
     }
 
     pub fn number<T: FromStr>(&self, name: &str) -> Outcome<Option<T>> {
         let parse = |value: &str| {
-            value.parse().map_err(|_| refused(format!("{name} cannot be {value:?}; give a number in range")))
+            value
+                .parse()
+                .map_err(|_| MasterError::refused(format!("{name} cannot be {value:?}; give a number in range")))
         };
         self.optional(name).map(parse).transpose()
     }

@@ -7,6 +7,7 @@ mod health;
 mod object;
 mod status;
 mod trash;
+mod trees;
 
 pub use api::{Admin, CALL_PARAMETER, Here};
 pub use bucket::BucketReport;
@@ -14,3 +15,4 @@ pub use health::health_check;
 pub use object::{ExtentReport, ObjectReport, ShardReport};
 pub use status::{DriveReport, SetReport, StatusReport, WorkReport};
 pub use trash::{PurgeReport, RestoreReport, TrashEntry};
+pub use trees::{SnapshotEntry, TreeReport};

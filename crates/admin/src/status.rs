@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use master::{DriveHealth, Findings, Health, Membership, Node, Opened, Progress, Scrubbed, SetHealth, State, Waiting};
+use master::{
+    DriveHealth, Findings, Health, Membership, Node, Opened, Operation, Progress, Scrubbed, SetHealth, State, Waiting,
+};
 use serde::{Deserialize, Serialize};
 
 use crate::Here;
@@ -28,6 +30,8 @@ pub struct StatusReport {
     /// As `bucket/key`; the first thousand.
     pub lost_objects: Vec<String>,
     pub work: Vec<WorkReport>,
+    /// Snapshots, renames and removals that are under way.
+    pub operations: Vec<Operation>,
     pub last_scrub: Option<ScrubReport>,
     pub sets: Vec<SetReport>,
     pub drives: Vec<DriveReport>,
@@ -117,7 +121,15 @@ pub async fn report(node: &Node, here: &Here) -> StatusReport {
                 chunks,
                 damaged_shards,
             });
-            StatusReport { recode_bytes, lost_objects, work, last_scrub, ..of_open_store(&master.health(), here) }
+            let operations = master.operations();
+            StatusReport {
+                recode_bytes,
+                lost_objects,
+                work,
+                operations,
+                last_scrub,
+                ..of_open_store(&master.health(), here)
+            }
         }
         Err(Waiting { reason, drives }) => {
             let mut notes = vec![reason];

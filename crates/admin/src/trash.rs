@@ -1,9 +1,9 @@
 //! Listing, restoring and purging the trash.
 
-use master::{Master, Restore, Restored, Scope, Settings, Trashed};
+use master::{Master, MasterError, Restore, Restored, Settings, Trashed};
 use serde::{Deserialize, Serialize};
 
-use crate::arguments::{Arguments, Outcome, refused};
+use crate::arguments::{Arguments, Outcome};
 
 #[derive(Serialize, Deserialize)]
 pub struct TrashEntry {
@@ -28,14 +28,10 @@ pub struct PurgeReport {
     pub bytes: u64,
 }
 
-fn scope(arguments: &Arguments) -> Outcome<Scope> {
-    Ok(Scope { bucket: arguments.get("bucket")?.into(), key: arguments.get("key")?.into() })
-}
-
 pub async fn list(master: &Master, arguments: &Arguments) -> Outcome<Vec<TrashEntry>> {
-    let (scope, after) = (scope(arguments)?, arguments.optional("after-key").zip(arguments.number("after-serial")?));
+    let (scope, after) = (arguments.scope("")?, arguments.optional("after-key").zip(arguments.number("after-serial")?));
     let entry = |entry: Trashed| TrashEntry {
-        version: entry.version(),
+        version: entry.version().to_string(),
         deleted: humantime::format_rfc3339_seconds(entry.deleted.into()).to_string(),
         size: entry.summary.size,
         serial: entry.serial,
@@ -50,15 +46,15 @@ pub async fn restore(master: &Master, arguments: &Arguments) -> Outcome<RestoreR
             .optional("since")
             .map(|since| Settings::duration("since", since))
             .transpose()
-            .map_err(refused)?,
-        version: arguments.optional("version").map(Into::into),
+            .map_err(MasterError::refused)?,
+        version: arguments.version()?,
         replaces: arguments.optional("replace").is_some(),
     };
-    let Restored { objects, kept } = master.restore(&scope(arguments)?, &how).await?;
+    let Restored { objects, kept } = master.restore(&arguments.scope("")?, &how).await?;
     Ok(RestoreReport { restored: objects, skipped: kept })
 }
 
 pub async fn purge(master: &Master, arguments: &Arguments) -> Outcome<PurgeReport> {
-    let (purged, bytes) = master.purge_trash(&scope(arguments)?).await?;
+    let (purged, bytes) = master.purge_trash(&arguments.scope("")?).await?;
     Ok(PurgeReport { purged, bytes })
 }

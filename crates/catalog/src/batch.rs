@@ -30,6 +30,14 @@ impl Batch {
         self.0.len()
     }
 
+    pub(crate) fn compress(&self) -> Vec<u8> {
+        lz4_flex::compress_prepend_size(&self.0)
+    }
+
+    pub(crate) fn decompress(bytes: &[u8]) -> Option<Self> {
+        lz4_flex::decompress_size_prepended(bytes).ok().map(Self)
+    }
+
     /// Each key with its new value, or `None` for a delete.
     pub fn edits(&self) -> impl Iterator<Item = Edit<'_>> {
         let mut rest = self.0.as_slice();

@@ -1,4 +1,4 @@
-//! A checkpoint: the whole index at one entry, as a frame of `Progress` and then frames of batches.
+//! A checkpoint: the whole index at one entry, as a frame of `Progress` and then frames of compressed batches.
 
 use std::io;
 use std::pin::pin;
@@ -30,7 +30,8 @@ pub async fn write(
     draft.write(frame::encode(buffers, place, progress)).await?;
     let mut batches = pin!(batches);
     while let Some(batch) = batches.next().await {
-        draft.write(frame::encode(buffers, place + draft.length(), &batch.ok()?)).await?;
+        let compressed = batch.ok()?.compress();
+        draft.write(frame::encode(buffers, place + draft.length(), &serde_bytes::Bytes::new(&compressed))).await?;
     }
     draft.finish(next_index).await
 }
@@ -50,5 +51,6 @@ pub async fn read(mirrors: &Arc<Mirrors>) -> io::Result<(Progress, Batches)> {
     });
     let mut payloads = windows.try_flatten().boxed();
     let progress = payloads.try_next().await?.and_then(|payload| frame::decode(&payload)).ok_or_else(unreadable)?;
-    Ok((progress, payloads.map(|payload| frame::decode(&payload?).ok_or_else(unreadable)).boxed()))
+    let batch = |payload: &[u8]| Batch::decompress(postcard::from_bytes(payload).ok()?);
+    Ok((progress, payloads.map(move |payload| batch(&payload?).ok_or_else(unreadable)).boxed()))
 }

@@ -35,6 +35,8 @@ pub trait ChunkMaster: Send + Sync {
     fn renew(&self, chunks: &[ChunkId]);
     fn release(&self, chunk: ChunkId);
     fn epoch(&self) -> Epoch;
+
+    async fn await_new_epoch(&self);
     /// A read had to go around this shard.
     fn report(&self, shard: ShardId, error: ShardError);
     /// A client has had to wait for this chunk to be decoded.

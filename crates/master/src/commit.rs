@@ -44,8 +44,8 @@ pub struct Change {
     pub batch: Batch,
     pub chunk_edits: Vec<(ChunkId, ChunkEdit)>,
     pub totals: Totals,
-    /// Brings the master's memory in line, once the change is applied and before its locks are let go.
-    pub effect: Option<Effect>,
+    /// They bring the master's memory in line, once the change is applied and before its locks are let go.
+    pub effects: Vec<Effect>,
     /// Kept here so that they last until the change is applied, even if its caller gives up.
     pub _locks: Option<Held>,
 }
@@ -65,7 +65,7 @@ impl Change {
     }
 
     pub fn then(&mut self, effect: impl FnOnce(&Master) + Send + Sync + 'static) {
-        self.effect = Some(Box::new(effect));
+        self.effects.push(Box::new(effect));
     }
 
     /// Whether a change that could stop here is big enough to.
@@ -132,7 +132,7 @@ impl Master {
             proposals.retain(|proposal| !proposal.reply.is_closed());
             let outcome = self.commit_together(&mut proposals).await;
             for Proposal { mut change, reply } in proposals {
-                if let Some(effect) = change.effect.take().filter(|_| outcome.is_ok()) {
+                for effect in change.effects.drain(..).filter(|_| outcome.is_ok()) {
                     effect(&self);
                 }
                 drop(change);

@@ -7,6 +7,16 @@ pub enum MasterError {
     NoSuchBucket,
     #[error("the key does not exist")]
     NoSuchKey,
+    #[error("the trash has no such version of this key")]
+    NoSuchVersion,
+    #[error("the read-only snapshot at {0:?} in this bucket cannot be changed; `shardwell snapshot delete` removes it")]
+    ReadOnly(String),
+    #[error("an append must start at the object's size, which is {size}")]
+    WrongOffset { size: u64 },
+    #[error("the object has too many parts for another append; go on in a new object")]
+    TooManyParts,
+    #[error("the client token was used for another request")]
+    TokenReused,
     #[error("the upload does not exist; it may have been completed or aborted")]
     NoSuchUpload,
     #[error("the bucket exists already")]
@@ -28,6 +38,14 @@ pub enum MasterError {
 }
 
 impl MasterError {
+    pub fn refused(reason: impl ToString) -> Self {
+        Self::Refused(reason.to_string())
+    }
+
+    pub fn occupied(destination: &crate::Scope) -> Self {
+        Self::Refused(format!("{destination} exists; with --replace it goes to the trash"))
+    }
+
     pub(crate) fn unavailable(cause: impl ToString) -> Self {
         Self::Write(WriteError::Unavailable(cause.to_string()))
     }

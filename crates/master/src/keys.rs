@@ -17,6 +17,9 @@ pub const DELETED_BUCKETS: &[u8] = b"B";
 pub const UPLOADS: &[u8] = b"u";
 pub const TRASH_QUEUE: &[u8] = b"e";
 pub const LEASES: &[u8] = b"l";
+pub const SNAPSHOTS: &[u8] = b"S";
+pub const INTENTS: &[u8] = b"i";
+pub const TOKENS: &[u8] = b"y";
 pub const GROUPS: &[u8] = b"g";
 
 /// What follows the object's key in the key of an upload: a zero byte and its id.
@@ -28,6 +31,12 @@ pub const TRASH_SUFFIX_BYTES: usize = 17;
 pub fn after(prefix: &[u8]) -> Vec<u8> {
     let kept = prefix.iter().rposition(|&byte| byte != u8::MAX).expect("no table is 255");
     [&prefix[..kept], &[prefix[kept] + 1]].concat()
+}
+
+/// All keys that start with `prefix`.
+pub fn under(prefix: Vec<u8>) -> std::ops::Range<Vec<u8>> {
+    let end = after(&prefix);
+    prefix..end
 }
 
 /// The number that a key ends with.
@@ -67,6 +76,18 @@ pub fn deleted_bucket(bucket: BucketId) -> Vec<u8> {
 
 pub fn object(bucket: BucketId, key: &str) -> Vec<u8> {
     numbered(b"o", bucket.0, key.as_bytes())
+}
+
+pub fn snapshot(bucket: BucketId, key: &str) -> Vec<u8> {
+    numbered(SNAPSHOTS, bucket.0, key.as_bytes())
+}
+
+pub fn intent(id: u64) -> Vec<u8> {
+    numbered(INTENTS, id, &[])
+}
+
+pub fn token(period: u64, name: &str) -> Vec<u8> {
+    numbered(TOKENS, period, name.as_bytes())
 }
 
 /// The object's key in a key of the objects, the uploads or the trash.

@@ -18,7 +18,7 @@ use crate::commit::{Change, Counters, Proposal, QUEUED_CHANGES, Totals};
 use crate::fleet::{Presence, Topology};
 use crate::ids::Ids;
 use crate::ledger::{Census, Leases};
-use crate::namespace::Locks;
+use crate::namespace::{Fences, Locks, Operations, Snapshots};
 use crate::work::{Agenda, Board, Readers};
 use crate::{Bucket, MasterError, SettingError, Settings, keys, record};
 
@@ -28,10 +28,13 @@ pub struct Master {
     pub(crate) seams: Seams,
     pub(crate) ids: Ids,
     pub(crate) locks: Locks,
+    pub(crate) fences: Fences,
+    pub(crate) operations: Operations,
     pub(crate) proposals: mpsc::Sender<Proposal>,
 
     // Copies of small tables of the catalog.
     pub(crate) buckets: RwLock<BTreeMap<String, Arc<Bucket>>>,
+    pub(crate) snapshots: Snapshots,
     pub(crate) settings: RwLock<Arc<Settings>>,
     pub(crate) topology: RwLock<Arc<Topology>>,
     pub(crate) census: RwLock<Census>,
@@ -40,6 +43,7 @@ pub struct Master {
     /// Held while settings or topology change, since each limits the other.
     pub(crate) configuring: tokio::sync::Mutex<()>,
     pub(crate) epoch: AtomicU64,
+    pub(crate) has_new_epoch: Notify,
     pub(crate) write_quorum: RwLock<Result<(), WriteError>>,
     pub(crate) most_mirrors: AtomicUsize,
     pub(crate) has_committed: AtomicBool,
@@ -56,6 +60,7 @@ pub(crate) struct Loaded {
     pub settings: Settings,
     counters: Counters,
     buckets: BTreeMap<String, Arc<Bucket>>,
+    snapshots: Snapshots,
     census: Census,
     leased: Vec<ChunkId>,
     id_gaps: Vec<Range<u64>>,
@@ -75,6 +80,7 @@ impl Loaded {
             settings,
             counters: record::get(view, keys::COUNTERS)?.unwrap_or_default(),
             buckets: buckets.map(|(_, bucket)| (bucket.name.clone(), Arc::new(bucket))).collect(),
+            snapshots: Snapshots::new(record::all(view, keys::SNAPSHOTS)?),
             census: Census::read(view)?,
             id_gaps: record::all(view, keys::ID_GAPS)?.into_iter().map(|(_, gap)| gap).collect(),
             agenda: record::get(view, keys::AGENDA)?.unwrap_or_default(),
@@ -98,6 +104,9 @@ impl Master {
             drives,
             seams,
             locks: Locks::default(),
+            fences: Fences::default(),
+            operations: Operations::default(),
+            snapshots: loaded.snapshots,
             proposals,
             buckets: loaded.buckets.into(),
             settings: Arc::new(loaded.settings).into(),
@@ -106,6 +115,7 @@ impl Master {
             totals: loaded.counters.totals.into(),
             configuring: ().into(),
             epoch: AtomicU64::new(0),
+            has_new_epoch: Notify::new(),
             write_quorum: Ok(()).into(),
             most_mirrors: AtomicUsize::new(0),
             has_committed: AtomicBool::new(false),
@@ -143,8 +153,8 @@ impl Master {
     pub async fn configure(&self, name: &str, value: &str) -> Result<(), MasterError> {
         let _configuring = self.configuring.lock().await;
         let mut settings = Settings::clone(&self.settings());
-        settings.set(name, value).map_err(|error| MasterError::Refused(error.to_string()))?;
-        settings.check(&self.topology().set_sizes()).map_err(|error| MasterError::Refused(error.to_string()))?;
+        settings.set(name, value).map_err(MasterError::refused)?;
+        settings.check(&self.topology().set_sizes()).map_err(MasterError::refused)?;
         if settings == *self.settings() {
             return Ok(());
         }

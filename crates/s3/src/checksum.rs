@@ -118,11 +118,21 @@ pub fn of_parts(kind: ChecksumKind, parts: &[&Part]) -> Option<Checksum> {
         digests.iter().for_each(|digest| hasher.update(digest));
         return Some(Checksum { kind, ..hasher.finish() });
     }
-    let algorithm = crc(kind.algorithm)?;
-    let crcs = digests.iter().map(|digest| digest.iter().fold(0, |crc, &byte| crc << 8 | u64::from(byte)));
-    // The CRC of no bytes is 0 in all three.
-    let whole =
-        crcs.zip(parts).fold(0, |crc, (next, part)| crc_fast::checksum_combine(algorithm, crc, next, part.size));
+    join_crcs(kind, digests.into_iter().zip(parts.iter().map(|part| part.size)))
+}
+
+/// The checksum of an object after an append. Only CRCs of one algorithm can be joined.
+pub fn extend(start: &Checksum, end: &Checksum, end_bytes: u64) -> Option<Checksum> {
+    join_crcs(Some(start.kind).filter(|&kind| kind == end.kind)?, [(&start.digest[..], 0), (&end.digest, end_bytes)])
+}
+
+/// Takes each piece's digest and length.
+fn join_crcs<'a>(kind: ChecksumKind, pieces: impl IntoIterator<Item = (&'a [u8], u64)>) -> Option<Checksum> {
+    let (algorithm, number) =
+        (crc(kind.algorithm)?, |digest: &[u8]| digest.iter().fold(0, |crc, &byte| crc << 8 | u64::from(byte)));
+    let crcs = pieces.into_iter().map(|(digest, length)| (number(digest), length));
+    let (whole, _) =
+        crcs.reduce(|(crc, _), (next, length)| (crc_fast::checksum_combine(algorithm, crc, next, length), 0))?;
     Some(Checksum { kind, digest: crc_digest(kind.algorithm, whole) })
 }
 

@@ -2,7 +2,10 @@
 
 use http::HeaderMap;
 use master::{Conditions, EtagMatch, Summary};
-use s3s::dto::Timestamp;
+use s3s::dto::{Timestamp, TimestampFormat};
+use s3s::{S3ErrorCode as Code, S3Result};
+
+use crate::error::error;
 
 pub fn seconds(time: &Timestamp) -> i64 {
     time::OffsetDateTime::from(time.clone()).unix_timestamp()
@@ -24,6 +27,25 @@ fn etags_in(headers: &HeaderMap, name: &str) -> Option<EtagMatch> {
 pub fn of_write(headers: &HeaderMap) -> Conditions {
     let (if_match, if_none_match) = (etags_in(headers, "if-match"), etags_in(headers, "if-none-match"));
     Conditions { if_match, if_none_match, ..Conditions::default() }
+}
+
+/// The four conditions whose headers are named `prefix` and `if-…`. One on the ETag overrides its like on the date.
+pub fn of_rename(headers: &HeaderMap, prefix: &str) -> S3Result<Conditions> {
+    let [if_match, if_none_match] =
+        ["if-match", "if-none-match"].map(|name| etags_in(headers, &format!("{prefix}{name}")));
+    let second = |name: &str| {
+        let Some(date) = headers.get(format!("{prefix}{name}")) else { return Ok(None) };
+        let date = Timestamp::parse(TimestampFormat::HttpDate, &String::from_utf8_lossy(date.as_bytes()));
+        date.map(|date| Some(seconds(&date)))
+            .map_err(|_| error(Code::InvalidArgument, format!("{prefix}{name} is not an HTTP date")))
+    };
+    Ok(Conditions {
+        if_modified_since_second: second("if-modified-since")?.filter(|_| if_none_match.is_none()),
+        if_unmodified_since_second: second("if-unmodified-since")?.filter(|_| if_match.is_none()),
+        if_match,
+        if_none_match,
+        ..Conditions::default()
+    })
 }
 
 pub struct ReadConditions {

@@ -45,6 +45,11 @@ impl IntoS3 for MasterError {
         let code = match self {
             Self::NoSuchBucket => Code::NoSuchBucket,
             Self::NoSuchKey => Code::NoSuchKey,
+            Self::NoSuchVersion => Code::NoSuchVersion,
+            Self::ReadOnly(_) => Code::AccessDenied,
+            Self::WrongOffset { .. } => return custom("InvalidWriteOffset", StatusCode::BAD_REQUEST, self),
+            Self::TooManyParts => return custom("TooManyParts", StatusCode::BAD_REQUEST, self),
+            Self::TokenReused => return custom("IdempotencyParameterMismatch", StatusCode::BAD_REQUEST, self),
             Self::NoSuchUpload => Code::NoSuchUpload,
             Self::BucketExists => Code::BucketAlreadyOwnedByYou,
             Self::BucketNotEmpty => Code::BucketNotEmpty,

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-pub const KEY_BYTES: usize = 1024;
+pub const KEY_BYTES: usize = master::KEY_BYTES;
 /// The request line and all headers.
 pub const HEAD_BYTES: usize = 16 << 10;
 pub const HEADERS: usize = 256;
@@ -17,7 +17,7 @@ pub const SIGNED_CHUNK_BYTES: u64 = 16 << 20;
 pub const UPLOAD_BYTES: u64 = 5 << 30;
 pub const SMALLEST_PART_BYTES: u64 = 5 << 20;
 pub const OBJECT_BYTES: u64 = 5 << 40;
-pub const PARTS: u32 = 10_000;
+pub const PARTS: u32 = master::MOST_PARTS;
 /// In one page of a listing, or one DeleteObjects.
 pub const KEYS: usize = 1000;
 pub const PRESIGNED_LIFE: Duration = Duration::from_secs(7 * 24 * 3600);

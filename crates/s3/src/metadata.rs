@@ -41,6 +41,10 @@ pub fn attributes(headers: &HeaderMap) -> S3Result<Vec<Attribute>> {
     Ok(attributes)
 }
 
+pub fn is_users(Attribute::Header { name, .. }: &Attribute) -> bool {
+    name.starts_with(USER_PREFIX)
+}
+
 /// `aws-chunked` describes the transfer, not the object.
 fn without_aws_chunked(codings: &[u8]) -> Vec<u8> {
     let kept = codings.split(|&byte| byte == b',').filter(|one| !one.trim_ascii().eq_ignore_ascii_case(b"aws-chunked"));

@@ -61,6 +61,35 @@ impl S3 {
         self.object("PUT", to).header("x-amz-copy-source", format!("bucket/{}", encode_path(from)))
     }
 
+    pub fn append(&self, key: &str, offset: usize, body: impl Into<Bytes>) -> Call {
+        self.put(key, body).header("x-amz-write-offset-bytes", offset)
+    }
+
+    pub fn rename(&self, from: &str, to: &str) -> Call {
+        self.call(&format!("PUT /bucket/{}?renameObject", encode_path(to))).header("x-amz-rename-source", from)
+    }
+
+    /// Every key that starts with `prefix`.
+    pub async fn keys(&self, bucket: &str, prefix: &str) -> Vec<String> {
+        let mut keys: Vec<String> = Vec::new();
+        loop {
+            let after = client::encode(keys.last().map_or("", String::as_str));
+            let page =
+                self.call(&format!("GET /{bucket}?prefix={}&marker={after}", client::encode(prefix))).await.expect(200);
+            keys.extend(page.each("Contents", "Key"));
+            if page.one("IsTruncated") == "false" {
+                return keys;
+            }
+        }
+    }
+
+    /// Stores each key as its own content.
+    pub async fn put_keys(&self, keys: &[&str]) {
+        for key in keys {
+            self.put(key, key.to_string()).await.expect(200);
+        }
+    }
+
     pub fn presigned(&self, line: &str, seconds: u64) -> Call {
         let (method, target) = line.split_once(' ').unwrap();
         let target = self.0.signer.presign(&method.parse().unwrap(), self.0.host(), target, seconds);

@@ -240,6 +240,19 @@ impl Server {
         self.await_health("healthy").await;
     }
 
+    /// The keys in the trash.
+    pub fn trashed(&self, scope: &str) -> Vec<String> {
+        let entries = self.json(&format!("trash list {scope}"));
+        entries.as_array().unwrap().iter().map(|entry| entry["key"].as_str().unwrap().into()).collect()
+    }
+
+    pub async fn await_nothing_stored(&self, drives: usize) {
+        eventually("every chunk is dropped", async || self.status()["chunks"]["total"] == 0).await;
+        eventually("every shard is collected", async || (1..=drives).all(|drive| self.shard_files(drive).is_empty()))
+            .await;
+        assert_eq!(["objects", "live_bytes", "trash_bytes"].map(|total| self.status()[total].clone()), [0, 0, 0]);
+    }
+
     /// The first extent of an object.
     pub fn extent(&self, key: &str) -> Value {
         self.json(&format!("object info bucket/{key}"))["parts"][0].take()

@@ -56,8 +56,7 @@ impl IdleChunks {
             store.idle.0.lock().retain(|idle| idle.since.elapsed() < LONGEST_IDLE && !idle.chunk.is_spent_after(0));
             let leased: Vec<_> = store.leased.lock().iter().copied().collect();
             store.master.renew(&leased);
-            drop(store);
-            tokio::time::sleep(SWEEP_EVERY).await;
+            let _ = tokio::time::timeout(SWEEP_EVERY, store.master.await_new_epoch()).await;
         }
     }
 }

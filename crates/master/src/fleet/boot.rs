@@ -119,6 +119,7 @@ impl Boot {
         master.roll_call().await;
         master.spawn(master.clone().keep_calling_roll());
         master.spawn(master.clone().record_reports());
+        master.resume_intents().await?;
         let hashers = self.seams.disk.workers(self.threads);
         let chunks = ChunkStore::new(master.clone(), master.reach(), self.buffers, hashers, self.threads);
         Worker::start(master.clone(), chunks.clone()).await;

@@ -13,21 +13,19 @@ use crate::{Master, MasterError, Settings, keys, record};
 /// With more, chunks are spread in so many ways that the census grows with their number.
 const MOST_MEMBERS: usize = 64;
 
-fn refused(reason: impl ToString) -> MasterError {
-    MasterError::Refused(reason.to_string())
-}
-
 impl Topology {
     /// Forgets a drained drive at `path`, so that the path can be used again.
     fn make_way(&mut self, path: &Path) -> Result<(), MasterError> {
         self.members.retain(|member| member.path != path || member.membership != Membership::Drained);
         match self.present().find(|member| member.path.starts_with(path) || path.starts_with(&member.path)) {
             Some(member) if member.path == path => {
-                Err(refused(format!("{} is a drive of {} already", path.display(), member.set)))
+                Err(MasterError::refused(format!("{} is a drive of {} already", path.display(), member.set)))
             }
-            Some(member) => Err(refused(format!("{} overlaps the drive {}", path.display(), member.path.display()))),
+            Some(member) => {
+                Err(MasterError::refused(format!("{} overlaps the drive {}", path.display(), member.path.display())))
+            }
             None if path.is_absolute() => Ok(()),
-            None => Err(refused(format!("{} is not an absolute path", path.display()))),
+            None => Err(MasterError::refused(format!("{} is not an absolute path", path.display()))),
         }
     }
 }
@@ -44,13 +42,15 @@ impl Master {
 
     /// Formats the members from `known` on, and commits the topology.
     async fn grow(&self, mut topology: Topology, known: usize) -> Result<(), MasterError> {
-        self.check_layouts(&self.settings(), &topology).map_err(refused)?;
+        self.check_layouts(&self.settings(), &topology).map_err(MasterError::refused)?;
         self.check_writable_catalog()?;
         for member in &mut topology.members[known..] {
             member.is_added = true;
             self.drives.forget(&member.path);
         }
-        pools::format(&topology.members[known..], self.drives.store(), &self.seams).await.map_err(refused)?;
+        pools::format(&topology.members[known..], self.drives.store(), &self.seams)
+            .await
+            .map_err(MasterError::refused)?;
         self.adopt(topology).await?;
         self.edit_agenda(|agenda| agenda.is_rebalance_cancelled = false).await
     }
@@ -62,7 +62,7 @@ impl Master {
         if topology.member_at(&path).is_some_and(|member| member.membership == Membership::Drained)
             && matches!(drive::survey(&self.seams.disk, &path).await, Finding::Drive(_) | Finding::InUse)
         {
-            return Err(refused(format!("{} has been drained; empty it to add it again", path.display())));
+            return Err(MasterError::refused(format!("{} has been drained; empty it to add it again", path.display())));
         }
         topology.make_way(&path)?;
         let need = |set: &SetView| (set.open().count() < set.size.into(), set.fill().share());
@@ -70,9 +70,12 @@ impl Master {
         let chosen = staying
             .filter(|view| set.is_none_or(|set| set == view.id))
             .reduce(|a, b| if need(b) > need(a) { b } else { a });
-        let chosen = chosen.ok_or_else(|| refused("the store has no such set, or it is being drained"))?;
+        let chosen = chosen.ok_or_else(|| MasterError::refused("the store has no such set, or it is being drained"))?;
         if chosen.members.len() >= MOST_MEMBERS {
-            return Err(refused(format!("{} has {MOST_MEMBERS} drives, which is the most; add a pool", chosen.id)));
+            return Err(MasterError::refused(format!(
+                "{} has {MOST_MEMBERS} drives, which is the most; add a pool",
+                chosen.id
+            )));
         }
         let known = topology.members.len();
         topology.members.push(Member::new(DriveId::random(&*self.seams.random), chosen.id, path));
@@ -84,7 +87,7 @@ impl Master {
         let mut topology = Topology::clone(&self.topology());
         paths.iter().try_for_each(|path| topology.make_way(path))?;
         let known = topology.members.len();
-        topology.plan_pool(&paths, set_size, &self.seams).map_err(refused)?;
+        topology.plan_pool(&paths, set_size, &self.seams).map_err(MasterError::refused)?;
         let pool = topology.members[known].set.pool;
         self.grow(topology, known).await.map(|()| pool)
     }
@@ -92,13 +95,15 @@ impl Master {
     pub async fn drain_drive(&self, path: &Path) -> Result<(), MasterError> {
         let topology = self.topology();
         let member = topology.present().find(|member| member.path == path);
-        let drive = member.ok_or_else(|| refused(format!("{} is not a drive of this store", path.display())))?.drive;
+        let drive = member
+            .ok_or_else(|| MasterError::refused(format!("{} is not a drive of this store", path.display())))?
+            .drive;
         self.drain(|member| member.drive == drive, false).await
     }
 
     pub async fn drain_pool(&self, pool: u16) -> Result<(), MasterError> {
         if self.topology().sets().all(|(set, _)| set.pool != pool) {
-            return Err(refused(format!("the store has no pool {pool}")));
+            return Err(MasterError::refused(format!("the store has no pool {pool}")));
         }
         self.drain(|member| member.set.pool == pool, true).await
     }
@@ -116,15 +121,17 @@ impl Master {
                 set.members.iter().filter(|drive| drive.is_staying() && drive.attendance == Attendance::Online);
             if !may_end_sets && staying.count() < set.size.into() {
                 let (id, size) = (set.id, set.size);
-                return Err(refused(format!(
+                return Err(MasterError::refused(format!(
                     "{id} needs {size} drives online besides this one; add a drive first, or drain the pool"
                 )));
             }
         }
         if fleet.sets.values().all(|set| set.open().count() < set.size.into()) {
-            return Err(refused("no other pool has a whole set online to take the data; add a pool first"));
+            return Err(MasterError::refused(
+                "no other pool has a whole set online to take the data; add a pool first",
+            ));
         }
-        fleet.check_drain(&self.census.read()).map_err(refused)?;
+        fleet.check_drain(&self.census.read()).map_err(MasterError::refused)?;
         self.save_topology(Arc::new(topology)).await?;
         drop(configuring);
         self.roll_call().await;

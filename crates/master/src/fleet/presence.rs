@@ -80,6 +80,10 @@ impl Master {
         Ok(placement)
     }
 
+    pub(crate) fn is_full(&self) -> bool {
+        self.fleet().place(self.settings().protection(StorageClass::Standard), [0, 0]) == Err(WriteError::Full)
+    }
+
     /// The store is read-only when no set has write quorum. A full store is not.
     pub(super) fn assess_write_quorum(&self) -> Result<(), WriteError> {
         let (protection, fleet) = (self.settings().protection(StorageClass::Standard), self.fleet());

@@ -58,6 +58,7 @@ impl Master {
         let mut write_quorum = self.write_quorum.write();
         *write_quorum = self.assess_write_quorum();
         self.epoch.fetch_add(1, Relaxed);
+        self.has_new_epoch.notify_one();
     }
 
     pub(super) async fn save_topology(&self, topology: Arc<Topology>) -> Result<(), MasterError> {

@@ -10,11 +10,12 @@ use drive::{ChunkId, ChunkVersion, FileId, ShardError, ShardId};
 use erasure::Protection;
 use tokio::time::Instant;
 
-use super::ChunkEdit;
+use super::{ChunkEdit, ChunkRecord, Lease};
 use crate::Master;
 use crate::commit::Change;
 
 const LEASE_TIME: Duration = Duration::from_secs(60);
+const RECALL_PATIENCE: Duration = Duration::from_secs(1);
 /// A report that finds no room comes again with the next read.
 const MOST_REPORTS: usize = 4096;
 
@@ -47,6 +48,10 @@ impl Leases {
         self.ended.extend(expired.map(|(chunk, _)| (chunk, Ending::Expired)));
     }
 
+    pub fn running_among(&self, chunks: &BTreeSet<ChunkId>) -> Vec<ChunkId> {
+        chunks.iter().copied().filter(|chunk| self.renewed.contains_key(chunk)).collect()
+    }
+
     pub fn has_news(&self) -> bool {
         !self.ended.is_empty() || self.has_damage()
     }
@@ -66,6 +71,22 @@ impl Drop for Undelivered<'_> {
 }
 
 impl Master {
+    /// Has writers give these leases up, and waits a little for the seals. They first commit what they have written,
+    /// so no other client's upload fails for it.
+    pub(crate) async fn recall(&self, chunks: Vec<ChunkId>) {
+        let is_open = |record: &ChunkRecord| record.lease != Lease::Ended;
+        let sealed = async {
+            while self.chunk_records(chunks.iter().copied()).await.is_ok_and(|all| all.values().flatten().any(is_open))
+            {
+                tokio::time::sleep(RECALL_PATIENCE / 200).await;
+            }
+        };
+        if !chunks.is_empty() {
+            self.begin_epoch();
+            let _ = tokio::time::timeout(RECALL_PATIENCE, sealed).await;
+        }
+    }
+
     pub(crate) fn report_version(&self, chunk: ChunkId, found: ChunkVersion) {
         self.leases.lock().ended.entry(chunk).or_insert(Ending::Overtaken(found));
         self.has_reports.notify_one();
@@ -101,6 +122,10 @@ impl ChunkMaster for Master {
 
     fn epoch(&self) -> Epoch {
         Epoch(self.epoch.load(Relaxed))
+    }
+
+    async fn await_new_epoch(&self) {
+        self.has_new_epoch.notified().await;
     }
 
     fn report(&self, shard: ShardId, error: ShardError) {

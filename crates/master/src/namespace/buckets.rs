@@ -5,10 +5,11 @@ use std::time::Duration;
 use async_trait::async_trait;
 use erasure::Protection;
 
-use super::locks::{Mode, path};
-use super::{Bucket, BucketAttribute, StorageClass};
+use super::fences;
+use super::locks::{Mode, prefix_path};
+use super::{Bucket, BucketAttribute, Scope, StorageClass};
 use crate::commit::Change;
-use crate::{BucketId, Master, MasterError, Settings, keys, record};
+use crate::{BucketId, Master, MasterError, Settings, keys};
 
 const MOST_BUCKETS: usize = 100_000;
 
@@ -48,19 +49,38 @@ impl Master {
         change.then(|master| drop(master.buckets.write().insert(bucket.name.clone(), Arc::new(bucket))));
     }
 
+    pub(super) fn retire_bucket(change: &mut Change, bucket: Arc<Bucket>) {
+        change.batch.delete(&keys::bucket(&bucket.name));
+        // Its trash and its unfinished uploads are filed under its id, which no later bucket will have.
+        change.put(&keys::deleted_bucket(bucket.id), &bucket);
+        change.then(move |master| drop(master.buckets.write().remove(&bucket.name)));
+    }
+
+    pub(super) fn check_room_for_bucket(&self) -> Result<(), MasterError> {
+        if self.buckets.read().len() < MOST_BUCKETS { Ok(()) } else { Err(MasterError::TooManyBuckets(MOST_BUCKETS)) }
+    }
+
+    fn check_absent(&self, name: &str) -> Result<(), MasterError> {
+        self.bucket_id(name).map_or(Ok(()), |_| Err(MasterError::BucketExists))
+    }
+
+    async fn check_empty(&self, name: &str) -> Result<(), MasterError> {
+        let objects = keys::object(self.bucket_id(name)?, "");
+        self.fences.pass(fences::under(&objects)).await?;
+        if self.has_objects(keys::under(objects)).await? { Err(MasterError::BucketNotEmpty) } else { Ok(()) }
+    }
+
     pub async fn change_bucket(&self, name: &str, asked: BucketChange) -> Result<Arc<Bucket>, MasterError> {
+        // Enough to keep it from being deleted or renamed. A write lock would wait for long operations in it.
+        let mut change = Change::under(self.locks.take([(prefix_path(name, ""), Mode::Read)]).await?);
         let _configuring = self.configuring.lock().await;
         self.bucket_id(name)?;
         let protection = asked.protection.flatten();
         for size in self.topology().set_sizes() {
-            protection
-                .map(|asked| asked.layout(size))
-                .transpose()
-                .map_err(|error| MasterError::Refused(error.to_string()))?;
+            protection.map(|asked| asked.layout(size)).transpose().map_err(MasterError::refused)?;
         }
         self.catalog.mirror(self.wanted_mirroring(&self.settings(), protection)).await?;
 
-        let mut change = Change::under(self.locks.take([(path(name, ""), Mode::Write)]).await?);
         let mut bucket = Bucket::clone(&*self.bucket(name).await?);
         bucket.attributes.retain(|attribute| match attribute {
             BucketAttribute::Protection(_) => asked.protection.is_none(),
@@ -86,29 +106,25 @@ impl Master {
 #[async_trait]
 impl Buckets for Master {
     async fn create_bucket(&self, name: String, attributes: Vec<BucketAttribute>) -> Result<(), MasterError> {
-        let mut change = Change::under(self.locks.take([(path(&name, ""), Mode::Write)]).await?);
-        if self.bucket_id(&name).is_ok() {
-            return Err(MasterError::BucketExists);
-        }
-        if self.buckets.read().len() >= MOST_BUCKETS {
-            return Err(MasterError::TooManyBuckets(MOST_BUCKETS));
-        }
+        // Many clients ask before every upload. Waiting for the lock would hold up all else in the bucket.
+        self.check_absent(&name)?;
+        let mut change = Change::under(self.locks.take([(prefix_path(&name, ""), Mode::Write)]).await?);
+        self.check_absent(&name)?;
+        self.check_room_for_bucket()?;
         let bucket = Bucket { id: BucketId(self.ids.next()), name, created: self.seams.clock.now(), attributes };
         Self::file_bucket(&mut change, bucket);
         self.commit(change).await
     }
 
     async fn delete_bucket(&self, name: String) -> Result<(), MasterError> {
-        let mut change = Change::under(self.locks.take([(path(&name, ""), Mode::Write)]).await?);
-        let bucket = self.bucket(&name).await?;
-        let objects = keys::object(bucket.id, "");
-        if self.catalog.scan(move |view| record::any(view, &objects)).await? {
-            return Err(MasterError::BucketNotEmpty);
-        }
-        change.batch.delete(&keys::bucket(&name));
-        // Its trash and its unfinished uploads are filed under its id, which no later bucket will have.
-        change.put(&keys::deleted_bucket(bucket.id), &bucket);
-        change.then(move |master| drop(master.buckets.write().remove(&name)));
+        self.check_empty(&name).await?;
+        let whole = Scope { bucket: name, key: String::new() };
+        let mut change = Change::under(self.locks.take([whole.lock()]).await?);
+        self.check_empty(&whole.bucket).await?;
+        let tree = self.tree(&whole)?;
+        self.snapshots.check_tree(&tree)?;
+        self.snapshots.forget(&mut change, &tree);
+        Self::retire_bucket(&mut change, self.bucket(&whole.bucket).await?);
         self.commit(change).await
     }
 

@@ -1,15 +1,25 @@
 //! An object together with its parts, and the bookkeeping that goes with owning extents.
 
 use std::io;
+use std::ops::{ControlFlow, Range};
 
-use catalog::View;
+use catalog::{Order, View};
 use chunks::{Extent, Receipt};
+use drive::ChunkId;
 use erasure::Protection;
 
 use super::{Object, Part};
 use crate::commit::Change;
+use crate::ids::Ids;
 use crate::ledger::{ChunkEdit, Owner, Reference, Usage};
 use crate::{BucketId, Master, MasterError, ObjectId, keys, record};
+
+/// A page of objects ends at this many bytes of records, or extents. That keeps a commit made from it short.
+const PAGE_BYTES: usize = 128 << 10;
+const PAGE_EXTENTS: usize = 1024;
+
+/// Objects by key, and where the next page starts.
+type ContentPage = (Vec<(String, Content)>, Option<Vec<u8>>);
 
 pub struct Content {
     pub object: Object,
@@ -17,7 +27,7 @@ pub struct Content {
 }
 
 impl Content {
-    pub fn read(view: &dyn View, object: Object) -> io::Result<Self> {
+    fn read(view: &dyn View, object: Object) -> io::Result<Self> {
         let parts = if object.has_parts() { record::all(view, &keys::object_parts(object.id))? } else { Vec::new() };
         Ok(Self { object, parts: parts.into_iter().map(|(_, part)| part).collect() })
     }
@@ -26,6 +36,17 @@ impl Content {
     pub fn holdings(&self) -> impl Iterator<Item = (ObjectId, &[Extent])> {
         let parts = self.parts.iter().map(|part| (part.id, part.extents.as_slice()));
         [(self.object.id, self.object.extents.as_slice())].into_iter().chain(parts)
+    }
+
+    pub fn chunks(&self) -> impl Iterator<Item = ChunkId> {
+        self.holdings().flat_map(|(_, extents)| extents).map(|extent| extent.chunk)
+    }
+
+    /// The same bytes, for an owner of their own.
+    pub fn duplicate(mut self, ids: &Ids) -> Self {
+        self.object.id = ObjectId(ids.next());
+        self.parts.iter_mut().for_each(|part| part.id = ObjectId(ids.next()));
+        self
     }
 
     pub fn part_keys(&self) -> impl Iterator<Item = Vec<u8>> {
@@ -52,13 +73,17 @@ impl Change {
         }
     }
 
-    /// From this change on, the bytes of `extents` are needed. If another holds them too, `shared` is the protection
-    /// that they must have.
-    pub(crate) fn hold(&mut self, holder: ObjectId, owner: Owner, extents: &[Extent], shared: Option<Protection>) {
+    /// Names the owner of `extents`. If they had another, `shared` is the protection that they must have.
+    pub(crate) fn refer(&mut self, holder: ObjectId, owner: Owner, extents: &[Extent], shared: Option<Protection>) {
         for &Extent { chunk, place } in extents {
             self.put(&keys::reference(chunk, place.address(), holder), &Reference { place, owner });
             self.chunk_edits.extend(shared.map(|asked| (chunk, ChunkEdit::Shared(asked))));
         }
+    }
+
+    /// From this change on, the bytes of `extents` are needed.
+    pub(crate) fn hold(&mut self, holder: ObjectId, owner: Owner, extents: &[Extent], shared: Option<Protection>) {
+        self.refer(holder, owner, extents, shared);
         self.count(extents, |length| Usage {
             references: 1,
             live_bytes: length,
@@ -100,12 +125,43 @@ impl Master {
 
     /// `key` is a name or a hidden name, as the catalog has it.
     pub(crate) async fn content_at(&self, key: Vec<u8>) -> Result<Option<Content>, MasterError> {
-        Ok(match self.catalog.look_up(move |view| record::get::<Object>(view, &key)).await? {
+        Ok(match self.object_at(key).await? {
             Some(object) if object.has_parts() => {
                 Some(self.catalog.scan(move |view| Content::read(view, object.clone())).await?)
             }
             object => object.map(|object| Content { object, parts: Vec::new() }),
         })
+    }
+
+    pub(crate) async fn object_at(&self, key: Vec<u8>) -> Result<Option<Object>, MasterError> {
+        Ok(self.catalog.look_up(move |view| record::get(view, &key)).await?)
+    }
+
+    pub(crate) async fn content_page(
+        &self,
+        range: Range<Vec<u8>>,
+        with_parts: bool,
+    ) -> Result<ContentPage, MasterError> {
+        let read = move |view: &dyn View| {
+            let (mut page, mut next, mut bytes, mut extents) = (Vec::new(), None, 0, 0);
+            view.scan(&range.start, &range.end, Order::Ascending, &mut |key, value| {
+                if bytes >= PAGE_BYTES || extents >= PAGE_EXTENTS {
+                    next = Some(key.to_vec());
+                    return Ok(ControlFlow::Break(()));
+                }
+                let object = record::decode(value)?;
+                let content = if with_parts { Content::read(view, object)? } else { Content { object, parts: vec![] } };
+                (bytes, extents) = (bytes + key.len() + value.len(), extents + content.chunks().count());
+                page.push((keys::name_in(key, 0), content));
+                Ok(ControlFlow::Continue(()))
+            })?;
+            Ok((page, next))
+        };
+        Ok(self.catalog.scan(read).await?)
+    }
+
+    pub(crate) async fn has_objects(&self, range: Range<Vec<u8>>) -> Result<bool, MasterError> {
+        Ok(!self.content_page(range, false).await?.0.is_empty())
     }
 
     /// Moves an object from its name to a hidden one. It keeps its id, its parts and its extents.

@@ -109,9 +109,10 @@ fn select(view: &dyn View, object: &Object, selection: Selection) -> io::Result<
     Ok(match selection {
         Selection::Whole => Ok(range(0..object.summary.size)),
         Selection::Range(asked) => asked.within(object.summary.size).map(range).ok_or(Unsatisfiable::Range),
-        Selection::Part(1) if !object.has_parts() => {
+        Selection::Part(1) if !object.is_multipart() => {
             Ok(Selected { checksum: object.checksum.clone(), ..range(0..object.summary.size) })
         }
+        Selection::Part(_) if !object.is_multipart() => Err(Unsatisfiable::Part),
         Selection::Part(number) => {
             let mut found = Err(Unsatisfiable::Part);
             visit_parts(view, object, None, |start, part| {
@@ -129,13 +130,13 @@ fn select(view: &dyn View, object: &Object, selection: Selection) -> io::Result<
 fn resolve(view: &dyn View, object: Object, selection: Selection, wants_bytes: bool) -> io::Result<Reading> {
     let mut selected = select(view, &object, selection)?;
     if let Some(selected) = selected.as_mut().ok().filter(|_| wants_bytes) {
-        selected.gather(1, 0, &object.extents);
         if object.has_parts() {
             visit_parts(view, &object, Some(selected.bytes.start), |start, part| {
                 selected.gather(part.number, start, &part.extents);
                 if start + part.size < selected.bytes.end { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
             })?;
         }
+        selected.gather(object.parts + 1, object.summary.size - Extent::total(&object.extents), &object.extents);
         selected.locate(view)?;
     }
     Ok(Reading { object, selected })
@@ -146,7 +147,7 @@ pub async fn read(
     key: Vec<u8>,
     selection: Selection,
     wants_bytes: bool,
-) -> Result<Reading, MasterError> {
+) -> Result<Option<Reading>, MasterError> {
     // Taken before the lookup, so that no shard that the lookup names can go before it is pinned.
     let pin = wants_bytes.then(|| master.readers.begin());
     // Parts can be many, so an object that turns out to need them is read again, as a scan.
@@ -158,7 +159,7 @@ pub async fn read(
             object.map(|object| resolve(view, object, selection, wants_bytes)).transpose().map(ControlFlow::Break)
         }
     };
-    let reading = match master.catalog.look_up(brief).await? {
+    let mut reading = match master.catalog.look_up(brief).await? {
         ControlFlow::Break(reading) => reading,
         ControlFlow::Continue(key) => {
             let whole = move |view: &dyn View| {
@@ -167,8 +168,8 @@ pub async fn read(
             master.catalog.scan(whole).await?
         }
     };
-    let mut reading = reading.ok_or(MasterError::NoSuchKey)?;
-    if let (Some(pin), Ok(selected)) = (pin, &mut reading.selected) {
+
+    if let (Some(pin), Some(Reading { selected: Ok(selected), .. })) = (pin, &mut reading) {
         selected.pin = Some(pin.keep(selected.extents.iter().map(|(_, extent)| extent.chunk).collect()));
     }
     Ok(reading)

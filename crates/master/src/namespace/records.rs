@@ -10,12 +10,6 @@ use serde::{Deserialize, Serialize};
 
 use crate::{BucketId, ObjectId};
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Name {
-    pub bucket: String,
-    pub key: String,
-}
-
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Bucket {
     pub id: BucketId,
@@ -78,7 +72,7 @@ pub struct Checksum {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Etag {
     pub md5: [u8; 16],
-    /// Zero for an object that was stored in one piece.
+    /// Parts and appends. Zero for an object that was stored in one piece.
     pub parts: u32,
 }
 
@@ -97,7 +91,9 @@ pub struct Object {
     pub id: ObjectId,
     pub checksum: Option<Checksum>,
     pub attributes: Vec<Attribute>,
-    /// Empty if the object has parts: those are records of their own, and hold the extents.
+    /// How many it has. They are records of their own, and hold its first bytes.
+    pub parts: u32,
+    /// The bytes after those.
     pub extents: Vec<Extent>,
 }
 
@@ -143,7 +139,12 @@ impl Bucket {
 
 impl Object {
     pub fn has_parts(&self) -> bool {
-        self.summary.etag.parts > 0
+        self.parts > 0
+    }
+
+    /// Whether its parts are those of its upload. After an append, clients see it as one part.
+    pub fn is_multipart(&self) -> bool {
+        self.has_parts() && self.extents.is_empty()
     }
 }
 

@@ -2,24 +2,17 @@
 
 use std::time::Duration;
 
-use bytes::Bytes;
 use catalog::View;
 use seams::Timestamp;
 use serde_bytes::ByteBuf;
 
-use super::locks::{Mode, path};
-use super::{Bucket, Object, Summary};
+use super::content::Content;
+use super::locks::{Lock, Mode, key_path, prefix_path};
+use super::{Bucket, Name, Object, Scope, Summary, TrashVersion, fences};
 use crate::commit::Change;
 use crate::{BucketId, Master, MasterError, keys, record};
 
 const PAGE_ENTRIES: usize = 512;
-
-/// One key or, if `key` is empty or ends in a slash, all that is under it.
-#[derive(Clone)]
-pub struct Scope {
-    pub bucket: String,
-    pub key: String,
-}
 
 #[derive(Clone)]
 pub struct Trashed {
@@ -33,8 +26,8 @@ pub struct Trashed {
 pub struct Restore {
     /// Only what was deleted no longer ago than this.
     pub since: Option<Duration>,
-    /// As `Trashed::version` gives it. Without one, each key gets its last object back.
-    pub version: Option<String>,
+    /// Without one, each key gets its last object back.
+    pub version: Option<TrashVersion>,
     /// Sends an object that has the name now to the trash. Otherwise it stays, and the old one is left where it is.
     pub replaces: bool,
 }
@@ -42,7 +35,7 @@ pub struct Restore {
 #[derive(Default)]
 pub struct Restored {
     pub objects: u64,
-    /// Names that have a newer object.
+    /// Names that have a newer object, or are in a read-only snapshot.
     pub kept: u64,
 }
 
@@ -52,10 +45,8 @@ impl Trashed {
         Self { key: keys::name_in(hidden, keys::TRASH_SUFFIX_BYTES), serial, deleted, summary }
     }
 
-    /// With its key, this is the object's hidden name.
-    pub fn version(&self) -> String {
-        let time = humantime::format_rfc3339_seconds(self.deleted.into()).to_string().replace(['-', ':'], "");
-        format!("trash-{time}-{}", self.serial)
+    pub fn version(&self) -> TrashVersion {
+        TrashVersion::new((self.serial, self.deleted))
     }
 
     fn position(&self) -> (&str, u64) {
@@ -67,18 +58,18 @@ impl Trashed {
     }
 }
 
-impl Scope {
-    fn includes(&self, key: &str) -> bool {
-        key == self.key || ((self.key.is_empty() || self.key.ends_with('/')) && key.starts_with(&self.key))
-    }
-}
-
 /// No bucket has such a name. Deletes only add to the trash, so they need not take it.
-fn lock(bucket: BucketId) -> (Bytes, Mode) {
-    (path(&format!("trash {}", bucket.0), ""), Mode::Write)
+pub(super) fn lock(bucket: BucketId) -> Lock {
+    (prefix_path(&format!("trash {}", bucket.0), ""), Mode::Write)
 }
 
 impl Change {
+    pub(super) fn undelete(&mut self, bucket: BucketId, hidden: &[u8], key: &str, content: &Content) {
+        self.unhide(bucket, hidden, &content.object);
+        self.count_live(content, 1);
+        self.publish(bucket, key, content);
+    }
+
     /// Takes an object out of the trash's tables.
     fn unhide(&mut self, bucket: BucketId, hidden: &[u8], object: &Object) {
         self.batch.delete(hidden);
@@ -89,6 +80,24 @@ impl Change {
 }
 
 impl Master {
+    /// The catalog's key for a name, or for a hidden one.
+    pub(super) async fn place_of(&self, name: &Name, hidden: Option<TrashVersion>) -> Result<Vec<u8>, MasterError> {
+        let bucket = self.bucket_id(&name.bucket)?;
+        let Some(version) = hidden else { return Ok(keys::object(bucket, &name.key)) };
+        let queued = keys::trash_queued(bucket, version.serial);
+        let key = self.catalog.look_up(move |view| record::get::<ByteBuf>(view, &queued)).await?;
+        let is_it = |key: &ByteBuf| {
+            keys::name_in(key, keys::TRASH_SUFFIX_BYTES) == name.key
+                && TrashVersion::new(keys::deletion(key)) == version
+        };
+        key.filter(is_it).map(ByteBuf::into_vec).ok_or(MasterError::NoSuchVersion)
+    }
+
+    /// Waits for operations that are still moving objects under `prefix` to the trash.
+    async fn await_removals(&self, bucket: BucketId, prefix: &str) -> Result<(), MasterError> {
+        self.fences.pass(fences::under(&keys::object(bucket, prefix))).await.map(drop)
+    }
+
     /// The buckets that have had this name, the latest first.
     async fn incarnations(&self, name: &str) -> Result<Vec<Bucket>, MasterError> {
         let deleted = self.catalog.scan(|view| record::all::<Bucket>(view, keys::DELETED_BUCKETS)).await?;
@@ -133,7 +142,9 @@ impl Master {
         prefix: &str,
         after: Option<(&str, u64)>,
     ) -> Result<Vec<Trashed>, MasterError> {
-        self.trash_page(self.trash_bucket(name).await?.id, prefix, after).await
+        let bucket = self.trash_bucket(name).await?.id;
+        self.await_removals(bucket, prefix).await?;
+        self.trash_page(bucket, prefix, after).await
     }
 
     /// Drops objects from the trash for good. Returns how many were still there, and their bytes.
@@ -156,9 +167,10 @@ impl Master {
 
     /// Also purges from deleted buckets of that name.
     pub async fn purge_trash(&self, scope: &Scope) -> Result<(u64, u64), MasterError> {
-        let (began, mut total) = (self.ids.next(), (0, 0));
+        let mut total = (0, 0);
         for bucket in self.incarnations(&scope.bucket).await? {
-            let mut after = None;
+            self.await_removals(bucket.id, &scope.key).await?;
+            let (began, mut after) = (self.ids.next(), None);
             loop {
                 let mut page = self.trash_page(bucket.id, &scope.key, after.as_ref().map(Trashed::position)).await?;
                 let doomed = page.iter().filter(|entry| scope.includes(&entry.key) && entry.serial < began);
@@ -196,12 +208,13 @@ impl Master {
     /// Brings back a deleted bucket too.
     pub async fn restore(&self, scope: &Scope, how: &Restore) -> Result<Restored, MasterError> {
         let bucket = self.revive_bucket(&scope.bucket).await?;
+        self.await_removals(bucket, &scope.key).await?;
         let (began, now) = (self.ids.next(), self.seams.clock.now());
         let is_wanted = |entry: &Trashed| {
             scope.includes(&entry.key)
                 && entry.serial < began
                 && how.since.is_none_or(|since| now.since(entry.deleted) <= since)
-                && how.version.as_ref().is_none_or(|version| *version == entry.version())
+                && how.version.is_none_or(|version| version == entry.version())
         };
         let (mut restored, mut chosen, mut after) = (Restored::default(), Vec::<Trashed>::new(), None);
         loop {
@@ -231,13 +244,17 @@ impl Master {
     ) -> Result<(), MasterError> {
         let mut entries = entries.as_slice();
         while !entries.is_empty() {
-            let leaves = entries.iter().map(|entry| (path(name, &entry.key), Mode::Write)).chain([lock(bucket)]);
+            let leaves = entries.iter().map(|entry| (key_path(name, &entry.key), Mode::Write)).chain([lock(bucket)]);
             let mut change = Change::under(self.locks.take(leaves.collect::<Vec<_>>()).await?);
             (self.bucket_id(name) == Ok(bucket)).then_some(()).ok_or(MasterError::NoSuchBucket)?;
             while !change.is_large()
                 && let Some(entry) = entries.split_off_first()
             {
                 let Some(content) = self.content_at(entry.hidden(bucket)).await? else { continue };
+                if self.snapshots.check_key(bucket, &entry.key).is_err() {
+                    tally.kept += 1;
+                    continue;
+                }
                 match self.content(bucket, &entry.key).await? {
                     Some(present) if replaces => self.discard(&mut change, bucket, &entry.key, &present),
                     Some(_) => {
@@ -246,9 +263,7 @@ impl Master {
                     }
                     None => {}
                 }
-                change.unhide(bucket, &entry.hidden(bucket), &content.object);
-                change.count_live(&content, 1);
-                change.publish(bucket, &entry.key, &content);
+                change.undelete(bucket, &entry.hidden(bucket), &entry.key, &content);
                 tally.objects += 1;
             }
             self.commit(change).await?;
@@ -260,7 +275,7 @@ impl Master {
         if let Ok(live) = self.bucket_id(name) {
             return Ok(live);
         }
-        let mut change = Change::under(self.locks.take([(path(name, ""), Mode::Write)]).await?);
+        let mut change = Change::under(self.locks.take([(prefix_path(name, ""), Mode::Write)]).await?);
         let bucket = self.trash_bucket(name).await?;
         let id = bucket.id;
         change.batch.delete(&keys::deleted_bucket(id));

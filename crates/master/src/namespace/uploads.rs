@@ -3,13 +3,12 @@
 use std::collections::BTreeMap;
 
 use async_trait::async_trait;
-use bytes::Bytes;
 use catalog::View;
 use chunks::{Extent, Stored};
 
 use super::content::Content;
 use super::listing::{self, ListQuery, Page};
-use super::locks::{Mode, path};
+use super::locks::{Lock, Mode, key_path, prefix_path};
 use super::{
     Attribute, Buckets, Checksum, ChecksumKind, Conditions, CopySource, Etag, Name, Object, Part, StorageClass,
     Summary, Upload,
@@ -74,14 +73,14 @@ pub trait Uploads: Send + Sync {
 }
 
 /// No bucket has such a name, so these locks are apart from all others.
-fn lock(upload: ObjectId, part: &str) -> (Bytes, Mode) {
-    (path(&format!("upload {}", upload.0), part), Mode::Write)
+fn lock(upload: ObjectId, part: &str) -> Lock {
+    (key_path(&format!("upload {}", upload.0), part), Mode::Write)
 }
 
 impl UploadName {
     /// The upload or one part of it, and its bucket.
-    fn locks(&self, part: &str) -> Vec<(Bytes, Mode)> {
-        vec![lock(self.id, part), (path(&self.name.bucket, ""), Mode::Read)]
+    fn locks(&self, part: &str) -> Vec<Lock> {
+        vec![lock(self.id, part), (prefix_path(&self.name.bucket, ""), Mode::Read)]
     }
 }
 
@@ -140,6 +139,7 @@ impl Uploads for Master {
         checksum: Option<ChecksumKind>,
         attributes: Vec<Attribute>,
     ) -> Result<ObjectId, MasterError> {
+        self.alterable(name)?;
         let upload = UploadName { name: name.clone(), id: ObjectId(self.ids.next()) };
         let mut change = Change::under(self.locks.take(upload.locks("")).await?);
         let record = Upload { id: upload.id, initiated: self.seams.clock.now(), class, checksum, attributes };
@@ -185,7 +185,7 @@ impl Uploads for Master {
     ) -> Result<Part, MasterError> {
         let mut leaves = upload.locks(&number.to_string());
         if let PartContent::Shared { source, .. } = &content {
-            leaves.push(source.name.lock(Mode::Read));
+            leaves.push(self.source_lock(source)?);
         }
         let mut change = Change::under(self.locks.take(leaves).await?);
         let (record, replaced) = self.upload(upload, number - 1, 1).await?;
@@ -228,8 +228,14 @@ impl Uploads for Master {
             modified: self.seams.clock.now(),
             class: record.class,
         };
-        let object =
-            Object { summary, id: upload.id, checksum: how.checksum, attributes: record.attributes, extents: vec![] };
+        let object = Object {
+            summary,
+            id: upload.id,
+            checksum: how.checksum,
+            attributes: record.attributes,
+            parts: parts.len() as u32,
+            extents: vec![],
+        };
         self.replace(change, &upload.name, Content { object, parts }, when).await
     }
 

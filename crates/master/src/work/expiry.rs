@@ -152,6 +152,7 @@ impl Worker {
             let current = master.work.revision.load(Relaxed);
             if std::mem::replace(&mut revision, current) != current || scan_due <= Instant::now() {
                 let _ = master.abort_abandoned_uploads().await;
+                let _ = master.forget_old_tokens().await;
                 let due_in = master.purge_expired().await.unwrap_or(TICK);
                 scan_due = Instant::now() + due_in.min(master.settings().upload_keep);
             }

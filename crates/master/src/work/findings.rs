@@ -2,25 +2,22 @@
 //! They are worked out only when the census suggests that there is something to find, and then kept.
 
 use std::collections::BTreeSet;
-use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use catalog::{Order, View};
+use catalog::View;
 use drive::{ChunkId, Reach};
 use tokio::time::Instant;
 
 use super::recode::Wishes;
 use crate::ledger::{ChunkRecord, Needs, Standing, Tally};
-use crate::namespace::Content;
 use crate::{Bucket, Master, MasterError, StorageClass, keys, record};
 
 const PATIENCE: Duration = Duration::from_secs(1);
 /// A survey that takes longer than `status` waits is followed by this many times as much rest.
 const RESTS: u32 = 10;
 const MOST_NAMES: usize = 1000;
-const KEYS_PER_STEP: usize = 1024;
 
 #[derive(Clone, Default)]
 pub struct Findings {
@@ -136,7 +133,7 @@ impl Master {
             buckets.extend(needs.owners.iter().map(|owner| owner.bucket));
         })
         .await?;
-        let lost = Arc::new(lost);
+
         for bucket in buckets.iter().filter_map(|id| wishes.buckets.get(id)) {
             self.name_users(bucket, &lost, &mut findings.lost_objects).await?;
         }
@@ -148,31 +145,16 @@ impl Master {
     async fn name_users(
         &self,
         bucket: &Bucket,
-        chunks: &Arc<BTreeSet<ChunkId>>,
+        chunks: &BTreeSet<ChunkId>,
         names: &mut Vec<String>,
     ) -> Result<(), MasterError> {
-        let prefix = keys::object(bucket.id, "");
-        let mut next = Some(prefix.clone());
+        let range = keys::under(keys::object(bucket.id, ""));
+        let mut next = Some(range.start);
         while let Some(start) = next.filter(|_| names.len() < MOST_NAMES) {
-            let (chunks, end) = (chunks.clone(), keys::after(&prefix));
-            let read = move |view: &dyn View| {
-                let (mut users, mut seen, mut next) = (Vec::new(), 0, None);
-                view.scan(&start, &end, Order::Ascending, &mut |key, value| {
-                    let content = Content::read(view, record::decode(value)?)?;
-                    let is_user = content
-                        .holdings()
-                        .flat_map(|(_, extents)| extents)
-                        .any(|extent| chunks.contains(&extent.chunk));
-                    users.extend(is_user.then(|| keys::name_in(key, 0)));
-                    seen += 1;
-                    next = (seen == KEYS_PER_STEP).then(|| keys::next(key));
-                    Ok(if next.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
-                })?;
-                Ok((users, next))
-            };
-            let users;
-            (users, next) = self.catalog.scan(read).await?;
-            names.extend(users.iter().map(|key| format!("{}/{key}", bucket.name)));
+            let page;
+            (page, next) = self.content_page(start..range.end.clone(), true).await?;
+            let users = page.iter().filter(|(_, content)| content.chunks().any(|chunk| chunks.contains(&chunk)));
+            names.extend(users.map(|(key, _)| format!("{}/{key}", bucket.name)));
         }
         Ok(())
     }

@@ -3,7 +3,6 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use catalog::View;
 use chunks::ReworkError;
 use drive::ChunkId;
 use erasure::{Code, Layout};
@@ -14,10 +13,8 @@ use super::board::Claim;
 use super::tasks::TaskError;
 use super::{TICK, Worker};
 use crate::ledger::{ChunkRecord, Lease, Owner};
-use crate::namespace::Content;
-use crate::{Bucket, BucketId, Duty, Master, MasterError, Object, Settings, keys, record};
+use crate::{Bucket, BucketId, Duty, Master, Settings, keys};
 
-const OBJECTS_PER_STEP: usize = 256;
 const REMEMBERED_CHUNKS: usize = 1 << 16;
 
 /// What is asked for, at one moment.
@@ -71,19 +68,9 @@ impl Worker {
     }
 
     async fn recode_some(&self, recode: &Recode, seen: &mut BTreeSet<ChunkId>) -> Result<(), TaskError> {
-        let (master, prefix, start) =
-            (&self.master, keys::object(recode.bucket, &recode.prefix), recode.cursor.clone());
-        let read = move |view: &dyn View| {
-            let page = record::page::<Object>(view, &prefix, &start, OBJECTS_PER_STEP)?;
-            let (next, mut chunks) = (page.last().map(|(key, _)| keys::next(key)), BTreeSet::new());
-            for (_, object) in page {
-                chunks.extend(
-                    Content::read(view, object)?.holdings().flat_map(|(_, extents)| extents).map(|extent| extent.chunk),
-                );
-            }
-            Ok((next, chunks))
-        };
-        let (next, chunks) = master.catalog.scan(read).await.map_err(MasterError::from)?;
+        let (master, range) = (&self.master, keys::under(keys::object(recode.bucket, &recode.prefix)));
+        let (page, next) = master.content_page(range.start.max(recode.cursor.clone())..range.end, true).await?;
+        let chunks: BTreeSet<ChunkId> = page.iter().flat_map(|(_, content)| content.chunks()).collect();
         for chunk in chunks {
             if !seen.contains(&chunk) && master.work.agenda.lock().recodes.iter().any(|current| current.id == recode.id)
             {

@@ -13,6 +13,7 @@ use super::board::Claim;
 use super::pace::Pacer;
 use crate::commit::Change;
 use crate::ledger::{ChunkEdit, ChunkRecord, Generation, Needs, Standing, Tally, Usage, locate};
+use crate::namespace::{Mode, layouts_lock};
 use crate::plan::{Fleet, Order, Placement, Task};
 use crate::{Duty, MasterError, keys, record};
 
@@ -87,10 +88,10 @@ impl Worker {
     }
 
     /// Commits the switch to `new`, or else gives up its files.
-    async fn switch(&self, new: &Chunk, target: FileId, edit: Result<ChunkEdit, TaskError>) -> Result<(), TaskError> {
+    async fn switch(&self, new: &Chunk, target: FileId, change: Result<Change, TaskError>) -> Result<(), TaskError> {
         let master = &self.master;
-        let outcome = match edit {
-            Ok(edit) => master.commit_own(Change::editing(new.id, edit)).await.map_err(Into::into),
+        let outcome = match change {
+            Ok(change) => master.commit_own(change).await.map_err(Into::into),
             Err(error) => Err(error),
         };
         if outcome.is_err() && master.commit_own(Change::editing(new.id, ChunkEdit::Abandon(target))).await.is_ok() {
@@ -116,7 +117,9 @@ impl Worker {
         self.switch(
             &new,
             target,
-            rebuilt.map(|()| ChunkEdit::Rebuilt { target, chunk: new.clone() }).map_err(Into::into),
+            rebuilt
+                .map(|()| Change::editing(old.id, ChunkEdit::Rebuilt { target, chunk: new.clone() }))
+                .map_err(Into::into),
         )
         .await
     }
@@ -169,7 +172,7 @@ impl Worker {
         new: &Chunk,
         map: FileId,
         duty: Duty,
-    ) -> Result<ChunkEdit, TaskError> {
+    ) -> Result<Change, TaskError> {
         let (old, generation, places) = (Arc::new(record.chunk.clone()), record.generation, Arc::new(needs.places));
         let wanted = places.clone();
         let locate_all = move |view: &dyn View| {
@@ -190,7 +193,12 @@ impl Worker {
             self.master.commit_own(change).await?;
         }
         let chunk = Chunk { blocks: run.blocks, ..new.clone() };
-        Ok(ChunkEdit::Rewritten { chunk, generation: Generation { map, run }, shares: record.shares })
+        let edit = ChunkEdit::Rewritten { chunk, generation: Generation { map, run }, shares: record.shares };
+        let mut change = Change::editing(new.id, edit);
+        if new.configured.parity() < record.chunk.configured.parity() {
+            change._locks = Some(self.master.locks.try_take([layouts_lock(Mode::Write)]).ok_or(TaskError::Outdated)?);
+        }
+        Ok(change)
     }
 
     async fn remove_maps(&self, chunk: ChunkId, keep: Option<Generation>) -> Result<(), MasterError> {

@@ -36,7 +36,9 @@ fn lookup(operation: &str) -> Option<(Operation, &'static [&'static str])> {
         "GetObjectTagging" => (Read, &["tagging"]),
         "ListObjectVersions" => (Read, &["versions"]),
         "ListMultipartUploads" => (Read, &["uploads"]),
-        "PutObject" | "CopyObject" | "DeleteBucket" => (Write, &[]),
+        // s3s takes RenameObject for this.
+        "PutObject" => (Write, &["renameObject"]),
+        "CopyObject" | "DeleteBucket" => (Write, &[]),
         "DeleteObject" => (Write, &["versionId"]),
         "CreateMultipartUpload" => (Write, &["uploads"]),
         "UploadPart" | "UploadPartCopy" => (Write, &["partNumber", "uploadId"]),
@@ -73,7 +75,7 @@ fn is_harmless(operation: Operation, name: &str, value: &str, headers: &HeaderMa
     is_read_option || lower.starts_with("x-") || SIGNATURE_V2_PARAMETERS.contains(&name) || headers.contains_key(&lower)
 }
 
-fn check_header(name: &str, value: &[u8]) -> S3Result {
+fn check_header(operation: &str, name: &str, value: &[u8]) -> S3Result {
     let Some(rest) = name.strip_prefix("x-amz-") else { return Ok(()) };
     let feature = match rest {
         "security-token" => return Err(error(Code::InvalidToken, "this store issues no session tokens")),
@@ -81,8 +83,8 @@ fn check_header(name: &str, value: &[u8]) -> S3Result {
         "bucket-object-lock-enabled" if !value.eq_ignore_ascii_case(b"false") => "object lock",
         "object-ownership" if value != b"BucketOwnerEnforced" => "object ownership",
         "tagging" if !value.is_empty() => "tagging",
-        "write-offset-bytes" => "appending",
-        "rename-source" => "renaming",
+        "write-offset-bytes" if operation != "PutObject" => "appending with this operation",
+        "rename-source" if operation != "PutObject" => "renaming with this operation",
         "website-redirect-location" => "website hosting",
         "mfa" => "MFA delete",
         "if-match-initiated-time" => "a conditional abort",
@@ -104,6 +106,6 @@ pub fn check_features(name: &str, uri: &Uri, headers: &HeaderMap) -> S3Result<Op
             return Err(not_implemented(format!("the parameter {parameter:?} on {name}")));
         }
     }
-    headers.iter().try_for_each(|(name, value)| check_header(name.as_str(), value.as_bytes()))?;
+    headers.iter().try_for_each(|(header, value)| check_header(name, header.as_str(), value.as_bytes()))?;
     Ok(operation)
 }

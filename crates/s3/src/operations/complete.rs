@@ -72,7 +72,7 @@ async fn completed_before(
 ) -> S3Result<(Etag, Option<Checksum>)> {
     let md5s: Option<Vec<[u8; 16]>> = listed.iter().map(md5_of).collect();
     let etag = md5s.map(|md5s| Etag::of_parts(md5s.iter()));
-    match gateway.namespace()?.read(&name.name, Selection::Whole, false).await.map(|reading| reading.object) {
+    match gateway.namespace()?.read(&name.name, None, Selection::Whole, false).await.map(|reading| reading.object) {
         Ok(object) if object.id == name.id && Some(object.summary.etag) == etag => {
             Ok((object.summary.etag, object.checksum))
         }

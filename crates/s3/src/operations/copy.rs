@@ -7,13 +7,14 @@ use master::{
     Selection,
 };
 use md5_many::Md5State;
+use s3s::auth::Credentials;
 use s3s::dto::{self, CopyObjectInput, CopyObjectOutput, CopyObjectResult, CopyPartResult, MetadataDirective};
 use s3s::dto::{UploadPartCopyInput, UploadPartCopyOutput};
 use s3s::{S3ErrorCode as Code, S3Request, S3Response, S3Result};
 
 use super::multipart::{part_number, upload_name};
 use super::put::check_upload_size;
-use super::{Gateway, Reply, name};
+use super::{Gateway, Reply, Source};
 use crate::checksum::{self, ChecksumFields, Hasher};
 use crate::conditions::{self, ReadConditions, Verdict};
 use crate::error::{IntoS3, OrS3, error, not_implemented};
@@ -24,22 +25,28 @@ const ATTEMPTS: usize = 8;
 /// More would let copies of copies grow a record without bound, so their bytes are written anew.
 const MOST_SHARED_EXTENTS_IN_A_PART: usize = 64;
 
-fn source_name(source: &dto::CopySource) -> S3Result<Name> {
+fn source(gateway: &Gateway, caller: &Option<Credentials>, source: &dto::CopySource) -> S3Result<Source> {
     match source {
         dto::CopySource::Bucket { bucket, key, version_id } => {
-            name(bucket.to_string(), key.to_string(), version_id.as_deref())
+            gateway.source(caller, Name { bucket: bucket.to_string(), key: key.to_string() }, version_id.as_deref())
         }
         _ => Err(not_implemented("copying from an access point")),
     }
 }
 
+impl Source {
+    fn as_read(&self, object: &Object) -> master::CopySource {
+        master::CopySource { name: self.name.clone(), hidden: self.hidden, id: object.id, size: object.summary.size }
+    }
+}
+
 async fn read_source(
     gateway: &Gateway,
-    name: &Name,
+    Source { name, hidden }: &Source,
     selection: Selection,
     conditions: &ReadConditions,
 ) -> S3Result<(Object, Selected)> {
-    let reading = gateway.namespace()?.read(name, selection, true).await.s3()?;
+    let reading = gateway.namespace()?.read(name, *hidden, selection, true).await.s3()?;
     if conditions.judge(&reading.object.summary) != Verdict::Proceed {
         return Err(MasterError::PreconditionFailed.into_s3());
     }
@@ -75,7 +82,7 @@ async fn pour(
     Ok(hasher.map(Hasher::finish))
 }
 
-async fn rewrite(
+pub async fn rewrite(
     gateway: &Gateway,
     source: Selected,
     protection: Protection,
@@ -88,7 +95,8 @@ async fn rewrite(
 
 pub async fn object(gateway: &Gateway, request: S3Request<CopyObjectInput>) -> Reply<CopyObjectOutput> {
     let (input, headers) = (request.input, &request.headers);
-    let (from, to) = (source_name(&input.copy_source)?, Name { bucket: input.bucket, key: input.key });
+    let (from, to) =
+        (source(gateway, &request.credentials, &input.copy_source)?, Name { bucket: input.bucket, key: input.key });
     let since = [&input.copy_source_if_modified_since, &input.copy_source_if_unmodified_since];
     let (source_conditions, when) = (ReadConditions::of_copy_source(headers, since), conditions::of_write(headers));
     let class = metadata::storage_class(input.storage_class.as_ref())?;
@@ -98,7 +106,8 @@ pub async fn object(gateway: &Gateway, request: S3Request<CopyObjectInput>) -> R
         Some(MetadataDirective::REPLACE) => Some(metadata::attributes(headers)?),
         Some(_) => return Err(error(Code::InvalidArgument, "x-amz-metadata-directive is COPY or REPLACE")),
     };
-    if from == to && attributes.is_none() && input.storage_class.is_none() && algorithm.is_none() {
+    let is_onto_itself = from.name == to && from.hidden.is_none();
+    if is_onto_itself && attributes.is_none() && input.storage_class.is_none() && algorithm.is_none() {
         return Err(error(
             Code::InvalidRequest,
             "a copy onto itself must change the metadata, storage class or checksum",
@@ -108,16 +117,14 @@ pub async fn object(gateway: &Gateway, request: S3Request<CopyObjectInput>) -> R
     let protection = namespace.protection(&to.bucket, class).await.s3()?;
     for _ in 0..ATTEMPTS {
         let (source, bytes) = read_source(gateway, &from, Selection::Whole, &source_conditions).await?;
+        let as_read = from.as_read(&source);
         let attributes = attributes.clone().unwrap_or(source.attributes);
         let has = source.checksum.as_ref().map(|checksum| checksum.kind.algorithm);
         let (outcome, checksum) = if can_share(gateway.store()?, &bytes.pieces, protection)
             && algorithm.is_none_or(|asked| Some(asked) == has)
         {
             let new = NewObject { class, checksum: source.checksum.clone(), attributes };
-            (
-                namespace.copy(&master::CopySource { name: from.clone(), id: source.id }, &to, new, &when).await,
-                source.checksum,
-            )
+            (namespace.copy(&as_read, &to, new, &when).await, source.checksum)
         } else {
             let (stored, checksum) = rewrite(gateway, bytes, protection, algorithm.or(has)).await?;
             (
@@ -152,7 +159,7 @@ fn source_range(header: Option<&str>) -> S3Result<Option<(u64, u64)>> {
 
 pub async fn part(gateway: &Gateway, request: S3Request<UploadPartCopyInput>) -> Reply<UploadPartCopyOutput> {
     let input = request.input;
-    let (from, number) = (source_name(&input.copy_source)?, part_number(input.part_number)?);
+    let (from, number) = (source(gateway, &request.credentials, &input.copy_source)?, part_number(input.part_number)?);
     let since = [&input.copy_source_if_modified_since, &input.copy_source_if_unmodified_since];
     let source_conditions = ReadConditions::of_copy_source(&request.headers, since);
     let range = source_range(input.copy_source_range.as_deref())?;
@@ -174,7 +181,7 @@ pub async fn part(gateway: &Gateway, request: S3Request<UploadPartCopyInput>) ->
             // A part's ETag is the MD5 of its bytes, so they are read even though they are not written.
             let (extents, mut md5) = (bytes.extents.iter().map(|&(_, extent)| extent).collect(), Md5State::new());
             let checksum = pour(gateway, bytes, algorithm, Sink::Md5(&mut md5)).await?;
-            let source = master::CopySource { name: from.clone(), id: source.id };
+            let source = from.as_read(&source);
             (PartContent::Shared { source, extents, md5: md5.finalize() }, checksum)
         } else {
             let (stored, checksum) = rewrite(gateway, bytes, protection, algorithm).await?;

@@ -2,7 +2,7 @@ use master::Conditions;
 use s3s::dto::{self, DeleteObjectInput, DeleteObjectOutput, DeleteObjectsInput, DeleteObjectsOutput, Timestamp};
 use s3s::{S3Error, S3ErrorCode as Code, S3Request, S3Response, S3Result};
 
-use super::{Gateway, Reply, name};
+use super::{Gateway, Reply, check_unversioned};
 use crate::error::{IntoS3, OrS3, error};
 use crate::xml::Xml;
 use crate::{conditions, limits};
@@ -17,13 +17,13 @@ fn with_details(when: Conditions, size: Option<i64>, modified: Option<&Timestamp
 
 pub async fn one(gateway: &Gateway, request: S3Request<DeleteObjectInput>) -> Reply<DeleteObjectOutput> {
     let input = request.input;
-    let name = name(input.bucket, input.key, input.version_id.as_deref())?;
+    check_unversioned(input.version_id.as_deref())?;
     let when = with_details(
         conditions::of_write(&request.headers),
         input.if_match_size,
         input.if_match_last_modified_time.as_ref(),
     );
-    let outcomes = gateway.namespace()?.delete(&name.bucket, &[(name.key, when)]).await.s3()?;
+    let outcomes = gateway.namespace()?.delete(&input.bucket, &[(input.key, when)]).await.s3()?;
     outcomes.into_iter().try_for_each(OrS3::s3)?;
     Ok(S3Response::new(DeleteObjectOutput::default()))
 }
@@ -32,12 +32,12 @@ fn target(object: &dto::ObjectIdentifier) -> S3Result<(String, Conditions)> {
     if object.key.len() > limits::KEY_BYTES {
         return Err(error(Code::KeyTooLongError, format!("a key has at most {} bytes", limits::KEY_BYTES)));
     }
-    let key = name(String::new(), object.key.clone(), object.version_id.as_deref())?.key;
+    check_unversioned(object.version_id.as_deref())?;
     let when = Conditions {
         if_match: object.e_tag.as_ref().map(|etag| conditions::etags(etag.value())),
         ..Default::default()
     };
-    Ok((key, with_details(when, object.size, object.last_modified_time.as_ref())))
+    Ok((object.key.clone(), with_details(when, object.size, object.last_modified_time.as_ref())))
 }
 
 pub async fn many(gateway: &Gateway, request: S3Request<DeleteObjectsInput>) -> Reply<DeleteObjectsOutput> {

@@ -12,14 +12,14 @@ use s3s::dto::{HeadObjectInput, HeadObjectOutput};
 use s3s::{Body, S3Error, S3ErrorCode as Code, S3Request, S3Response, S3Result};
 
 use super::multipart::part_number;
-use super::{Gateway, Reply, name};
+use super::{Gateway, Reply, Source};
 use crate::checksum;
 use crate::conditions::{ReadConditions, Verdict};
 use crate::error::{IntoS3, OrS3, error};
 use crate::metadata::{self, ascii};
 
 struct Ask<'a> {
-    name: Name,
+    source: Source,
     selection: Selection,
     conditions: ReadConditions,
     headers: &'a HeaderMap,
@@ -28,10 +28,11 @@ struct Ask<'a> {
 
 /// The inputs of GET and HEAD have the same fields, and no common type.
 macro_rules! ask {
-    ($request:ident) => {{
+    ($gateway:ident, $request:ident) => {{
         let input = $request.input;
+        let name = Name { bucket: input.bucket, key: input.key };
         Ask {
-            name: name(input.bucket, input.key, input.version_id.as_deref())?,
+            source: $gateway.source(&$request.credentials, name, input.version_id.as_deref())?,
             selection: selection(input.range, input.part_number)?,
             conditions: ReadConditions::of_object(
                 &$request.headers,
@@ -61,10 +62,11 @@ fn with_headers(mut error: S3Error, headers: HeaderMap) -> S3Error {
 impl Ask<'_> {
     async fn answer(mut self, gateway: &Gateway, wants_bytes: bool) -> S3Result<(Selected, HeaderMap)> {
         let namespace = gateway.namespace()?;
-        let mut reading = namespace.read(&self.name, self.selection, wants_bytes).await.s3()?;
+        let mut reading =
+            namespace.read(&self.source.name, self.source.hidden, self.selection, wants_bytes).await.s3()?;
         if self.is_range_outdated(&reading.object) {
             self.selection = Selection::Whole;
-            reading = namespace.read(&self.name, self.selection, wants_bytes).await.s3()?;
+            reading = namespace.read(&self.source.name, self.source.hidden, self.selection, wants_bytes).await.s3()?;
         }
         let Reading { object, selected } = reading;
         let mut headers = metadata::headers(&object);
@@ -105,7 +107,7 @@ impl Ask<'_> {
             );
         }
         let is_part = matches!(self.selection, Selection::Part(_));
-        if is_part && parts > 0 {
+        if is_part && object.is_multipart() {
             headers.insert("x-amz-mp-parts-count", parts.into());
         }
         let is_whole = *bytes == (0..object.summary.size);
@@ -144,20 +146,21 @@ async fn body(mut download: Download, length: u64) -> Result<Body, ReadError> {
 }
 
 pub async fn get(gateway: &Gateway, request: S3Request<GetObjectInput>) -> Reply<GetObjectOutput> {
-    let (selected, headers) = ask!(request).answer(gateway, true).await?;
+    let (selected, headers) = ask!(gateway, request).answer(gateway, true).await?;
     let download = gateway.store()?.chunks.download(selected.pieces, selected.pin).s3()?;
     let body = body(download, selected.bytes.end - selected.bytes.start).await.s3()?;
     Ok(S3Response::with_headers(GetObjectOutput { body: Some(body.into()), ..Default::default() }, headers))
 }
 
 pub async fn head(gateway: &Gateway, request: S3Request<HeadObjectInput>) -> Reply<HeadObjectOutput> {
-    let (_, headers) = ask!(request).answer(gateway, false).await?;
+    let (_, headers) = ask!(gateway, request).answer(gateway, false).await?;
     Ok(S3Response::with_headers(HeadObjectOutput::default(), headers))
 }
 
 /// No object has tags. aws-cli asks before it copies a large one.
 pub async fn tags(gateway: &Gateway, request: S3Request<GetObjectTaggingInput>) -> Reply<GetObjectTaggingOutput> {
-    let name = name(request.input.bucket, request.input.key, request.input.version_id.as_deref())?;
-    gateway.namespace()?.read(&name, Selection::Whole, false).await.s3()?;
+    let GetObjectTaggingInput { bucket, key, version_id, .. } = request.input;
+    let Source { name, hidden } = gateway.source(&request.credentials, Name { bucket, key }, version_id.as_deref())?;
+    gateway.namespace()?.read(&name, hidden, Selection::Whole, false).await.s3()?;
     Ok(S3Response::new(GetObjectTaggingOutput::default()))
 }

@@ -3,12 +3,14 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use master::{Name, Namespace, Node, Opened};
+use master::{Name, Namespace, Node, Opened, TrashVersion};
+use s3s::auth::Credentials;
 use s3s::dto::*;
 use s3s::{S3, S3ErrorCode, S3Request, S3Response, S3Result};
 
 use crate::error::{OrS3, error};
 
+mod append;
 mod bucket;
 mod complete;
 mod copy;
@@ -17,12 +19,18 @@ mod get;
 mod list;
 mod multipart;
 mod put;
+mod rename;
 
 pub struct Gateway {
     pub node: Arc<Node>,
     /// Owns every bucket.
     pub owner: String,
     pub region: Option<String>,
+}
+
+struct Source {
+    name: Name,
+    hidden: Option<TrashVersion>,
 }
 
 type Reply<T> = S3Result<S3Response<T>>;
@@ -36,19 +44,27 @@ impl Gateway {
         Ok(self.store()?.namespace())
     }
 
+    /// The name that a request reads from, and with a `version` from the trash its hidden one. Deleted objects are
+    /// for the root key alone, whoever may read the live ones.
+    fn source(&self, caller: &Option<Credentials>, name: Name, version: Option<&str>) -> S3Result<Source> {
+        let Some(hidden) = version.and_then(TrashVersion::parse) else {
+            return check_unversioned(version).map(|()| Source { name, hidden: None });
+        };
+        if caller.as_ref().is_none_or(|caller| caller.access_key != self.owner) {
+            return Err(error(S3ErrorCode::AccessDenied, "only the root key may use the trash"));
+        }
+        Ok(Source { name, hidden: Some(hidden) })
+    }
+
     fn owner(&self) -> Option<Owner> {
         Some(Owner { id: Some(self.owner.clone()), display_name: Some(self.owner.clone()) })
     }
 }
 
 /// Without versioning, an object's one version is called `null`.
-fn name(bucket: String, key: String, version: Option<&str>) -> S3Result<Name> {
-    match version {
-        None | Some("null") => Ok(Name { bucket, key }),
-        Some(_) => {
-            Err(error(S3ErrorCode::InvalidArgument, "the bucket has no versioning, so the only version id is null"))
-        }
-    }
+fn check_unversioned(version: Option<&str>) -> S3Result {
+    let message = "the bucket has no versioning: the version id is null or, to read the trash, one from `trash list`";
+    if matches!(version, None | Some("null")) { Ok(()) } else { Err(error(S3ErrorCode::InvalidArgument, message)) }
 }
 
 macro_rules! operations {

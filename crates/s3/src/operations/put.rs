@@ -4,11 +4,11 @@ use chunks::Stored;
 use futures::StreamExt;
 use http::HeaderMap;
 use http::header::CONTENT_LENGTH;
-use master::{Checksum, MasterError, Name, NewObject, Selection, StorageClass};
+use master::{Checksum, MasterError, Name, NewObject, Object, Selection, StorageClass};
 use s3s::dto::{PutObjectInput, PutObjectOutput, StreamingBlob};
 use s3s::{S3ErrorCode as Code, S3Request, S3Response, S3Result, TrailingHeaders};
 
-use super::{Gateway, Reply};
+use super::{Gateway, Reply, append, rename};
 use crate::checksum::{self, Claims, Hasher};
 use crate::error::{OrS3, error};
 use crate::{conditions, limits, metadata};
@@ -18,7 +18,7 @@ const EARLY_CHECK_BYTES: u64 = 1 << 20;
 
 pub struct Payload {
     body: Option<StreamingBlob>,
-    length: u64,
+    pub length: u64,
     pub claims: Claims,
     trailers: Option<TrailingHeaders>,
 }
@@ -70,21 +70,37 @@ pub fn check_upload_size(length: u64) -> S3Result {
 }
 
 pub async fn put(gateway: &Gateway, request: S3Request<PutObjectInput>) -> Reply<PutObjectOutput> {
-    let PutObjectInput { body, bucket, key, storage_class, .. } = request.input;
+    if rename::is_asked(&request) {
+        return Box::pin(rename::rename(gateway, request)).await;
+    }
+    let PutObjectInput { body, bucket, key, storage_class, write_offset_bytes, .. } = request.input;
     let (name, class) = (Name { bucket, key }, metadata::storage_class(storage_class.as_ref())?);
     let (attributes, when) = (metadata::attributes(&request.headers)?, conditions::of_write(&request.headers));
     let payload = Payload::of(body, &request.headers, request.trailing_headers)?;
+    if let Some(offset) = write_offset_bytes {
+        let append = append::Append { name, offset, class: storage_class.map(|_| class), attributes, when };
+        return Box::pin(append.run(gateway, payload)).await;
+    }
     let namespace = gateway.namespace()?;
     if payload.length > EARLY_CHECK_BYTES && !when.is_empty() {
-        match namespace.read(&name, Selection::Whole, false).await {
-            Err(MasterError::NoSuchKey) => when.check(None).s3()?,
-            reading => when.check(Some(&reading.s3()?.object.summary)).s3()?,
-        }
+        when.check(present(gateway, &name).await?.as_ref().map(|object| &object.summary)).s3()?;
     }
     let (stored, checksum) = payload.store(gateway, &name.bucket, class).await?;
-    let mut headers = HeaderMap::new();
-    checksum::add_header(&mut headers, checksum.as_ref(), 0);
-    checksum::add_type_header(&mut headers, checksum.as_ref());
+    let headers = checksum_headers(checksum.as_ref());
     let summary = namespace.put(&name, NewObject { class, checksum, attributes }, stored, &when).await.s3()?;
     Ok(S3Response::with_headers(PutObjectOutput { e_tag: metadata::etag(summary.etag), ..Default::default() }, headers))
+}
+
+pub async fn present(gateway: &Gateway, name: &Name) -> S3Result<Option<Object>> {
+    match gateway.namespace()?.read(name, None, Selection::Whole, false).await {
+        Err(MasterError::NoSuchKey) => Ok(None),
+        reading => Ok(Some(reading.s3()?.object)),
+    }
+}
+
+pub fn checksum_headers(checksum: Option<&Checksum>) -> HeaderMap {
+    let mut headers = HeaderMap::new();
+    checksum::add_header(&mut headers, checksum, 0);
+    checksum::add_type_header(&mut headers, checksum);
+    headers
 }

@@ -1,0 +1,143 @@
+//! Appending to an object.
+//!
+//! Its record holds a short tail of extents, so an append costs the same however long the object is. Small extents
+//! at the end are rewritten as one from time to time, and the start of a tail that is too long becomes a part.
+
+use chunks::{Extent, Stored};
+
+use super::content::Content;
+use super::locks::Mode;
+use super::{Conditions, Etag, Name, NewObject, Object, Part, Summary};
+use crate::commit::Change;
+use crate::{Master, MasterError, ObjectId, keys};
+
+pub const MOST_PARTS: u32 = 10_000;
+/// Extents this long read about as fast as any.
+const SMALL_EXTENT_BYTES: u32 = 256 << 10;
+const FEWEST_MERGED: usize = 16;
+const LONGEST_TAIL: usize = 64;
+
+pub struct Appendix {
+    /// The object as it was read, if there was one. If the name has another by now, this fails with `Changed`.
+    pub base: Option<ObjectId>,
+    pub offset: u64,
+    pub stored: Stored,
+    /// A copy of the bytes that `Object::bytes_to_merge` counts.
+    pub merged: Option<Stored>,
+    /// The checksum is of the whole. The rest matters only if there is no object yet.
+    pub new: NewObject,
+}
+
+/// An extent joins in only once those after it are about as long, so each byte is rewritten just a few times.
+fn bytes_to_merge(lengths: impl DoubleEndedIterator<Item = u32>) -> u64 {
+    let (mut count, mut bytes) = (0, 0);
+    for length in lengths.rev().take(LONGEST_TAIL) {
+        if length >= SMALL_EXTENT_BYTES || (count >= FEWEST_MERGED / 2 && u64::from(length) > 2 * bytes) {
+            break;
+        }
+        (count, bytes) = (count + 1, bytes + u64::from(length));
+    }
+    if count >= FEWEST_MERGED { bytes } else { 0 }
+}
+
+impl Object {
+    /// How many of its last bytes the next append should rewrite.
+    pub fn bytes_to_merge(&self) -> u64 {
+        bytes_to_merge(self.extents.iter().map(|extent| extent.place.length))
+    }
+}
+
+impl Master {
+    pub(super) async fn append_to(
+        &self,
+        name: &Name,
+        appendix: Appendix,
+        when: &Conditions,
+    ) -> Result<Summary, MasterError> {
+        let Appendix { base, offset, stored, merged, new } = appendix;
+        let mut change = Change::under(self.locks.take([name.lock(Mode::Write)]).await?);
+        let bucket = self.alterable(name)?;
+        let present = self.object_at(keys::object(bucket, &name.key)).await?;
+        let size = present.as_ref().map_or(0, |object| object.summary.size);
+        if size != offset {
+            return Err(MasterError::WrongOffset { size });
+        }
+        when.check(present.as_ref().map(|object| &object.summary))?;
+        if present.as_ref().map(|object| object.id) != base {
+            return Err(MasterError::Changed);
+        }
+        let Some(mut object) = present else {
+            let etag = Etag::of_parts([&stored.md5].into_iter());
+            let object = self.new_object(&mut change, name, new, stored, etag)?;
+            return self.replace(change, name, Content { object, parts: Vec::new() }, when).await;
+        };
+
+        let (Etag { md5, parts }, length) = (object.summary.etag, Extent::total(&stored.extents));
+        let parts = parts.max(1).checked_add(1).ok_or(MasterError::TooManyParts)?;
+        let etag = Etag { parts, ..Etag::of_parts([&md5, &stored.md5].into_iter()) };
+        object.summary = Summary { size: size + length, etag, modified: self.seams.clock.now(), ..object.summary };
+        object.checksum = new.checksum;
+        change.totals.live_bytes += length as i64;
+
+        let mut replaced = merged.as_ref().map_or(0, |merged| Extent::total(&merged.extents));
+        while let Some(extent) = object.extents.pop_if(|_| replaced > 0) {
+            replaced = replaced.checked_sub(extent.place.length.into()).ok_or(MasterError::Changed)?;
+            change.let_go(object.id, &[extent], true);
+        }
+        let owner = self.owner(name, object.summary.class)?;
+        for Stored { extents, receipts, .. } in merged.into_iter().chain([stored]) {
+            change.account_for(receipts);
+            change.hold(object.id, owner, &extents, None);
+            object.extents.extend(extents);
+        }
+        if object.extents.len() > LONGEST_TAIL {
+            let part = self.cut_part(&mut object)?;
+            change.let_go(object.id, &part.extents, true);
+            change.hold(part.id, owner, &part.extents, None);
+            let end = object.summary.size - Extent::total(&object.extents);
+            change.put(&keys::object_part(object.id, end, part.number), &part);
+        }
+        change.put(&keys::object(bucket, &name.key), &object);
+        self.commit(change).await.map(|()| object.summary)
+    }
+
+    /// No client sees this part, so it needs no digests.
+    fn cut_part(&self, object: &mut Object) -> Result<Part, MasterError> {
+        object.parts += 1;
+        if object.parts > MOST_PARTS {
+            return Err(MasterError::TooManyParts);
+        }
+        let extents: Vec<Extent> = object.extents.drain(..object.extents.len() - LONGEST_TAIL / 2).collect();
+        let (id, size, modified) = (ObjectId(self.ids.next()), Extent::total(&extents), object.summary.modified);
+        Ok(Part { id, number: object.parts, size, md5: [0; 16], modified, checksum: None, extents })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn small_appends_leave_few_extents_and_are_rewritten_few_times() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for longest in [1, 100, 5000, 100_000] {
+            let (mut lengths, mut total, mut rewritten) = (Vec::<u32>::new(), 0, 0);
+            for _ in 0..100_000 {
+                let merged = bytes_to_merge(lengths.iter().copied());
+                let mut left = merged as u32;
+                while let Some(length) = lengths.pop_if(|_| left > 0) {
+                    left -= length;
+                }
+                let length = random.u32(1..=longest);
+                lengths.extend([merged as u32, length].into_iter().filter(|&length| length > 0));
+                (total, rewritten) = (total + u64::from(length), rewritten + merged);
+            }
+            assert!(
+                lengths.len() as u64 <= total / u64::from(SMALL_EXTENT_BYTES) + 32,
+                "{} of {longest}",
+                lengths.len()
+            );
+            assert!(rewritten < 16 * total, "{rewritten} for {total}");
+        }
+    }
+}

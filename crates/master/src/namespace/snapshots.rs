@@ -1,0 +1,152 @@
+//! The list of snapshots. A snapshot is an ordinary tree; its record only names it, and may keep it from changing.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use parking_lot::RwLock;
+use seams::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{Buckets, Counted, Scope, Transfer, Tree};
+use crate::commit::Change;
+use crate::{BucketId, Master, MasterError, keys};
+
+const MOST_SNAPSHOTS: usize = 10_000;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Snapshot {
+    pub source: Scope,
+    pub taken: Timestamp,
+    /// As it was taken.
+    pub objects: u64,
+    pub bytes: u64,
+    pub is_read_only: bool,
+    /// Then deleting it deletes the bucket.
+    pub made_bucket: bool,
+}
+
+/// By their keys in the catalog.
+pub struct Snapshots(RwLock<BTreeMap<Vec<u8>, Snapshot>>);
+
+/// Each snapshot, with its key in its bucket.
+type Found = Vec<(String, Snapshot)>;
+
+fn refuse_read_only(found: Found) -> Result<(), MasterError> {
+    found
+        .into_iter()
+        .find(|(_, snapshot)| snapshot.is_read_only)
+        .map_or(Ok(()), |(key, _)| Err(MasterError::ReadOnly(key)))
+}
+
+impl Change {
+    fn file_snapshot(&mut self, key: Vec<u8>, snapshot: Option<Snapshot>) {
+        match &snapshot {
+            Some(snapshot) => self.put(&key, snapshot),
+            None => self.batch.delete(&key),
+        }
+        self.then(|master| match snapshot {
+            Some(snapshot) => drop(master.snapshots.0.write().insert(key, snapshot)),
+            None => drop(master.snapshots.0.write().remove(&key)),
+        });
+    }
+}
+
+impl Snapshots {
+    pub fn new(records: Vec<(Vec<u8>, Snapshot)>) -> Self {
+        Self(RwLock::new(records.into_iter().collect()))
+    }
+
+    /// Those that `key` is part of, from the outermost in.
+    fn around(&self, bucket: BucketId, key: &str) -> Found {
+        let all = self.0.read();
+        if all.is_empty() {
+            return Vec::new();
+        }
+        let whole = keys::snapshot(bucket, key);
+        let ends = (0..=key.len()).filter(|&end| end == 0 || end == key.len() || key.as_bytes()[end - 1] == b'/');
+        let find = |end| Some((all.get(&whole[..whole.len() - key.len() + end])?.clone(), end));
+        ends.filter_map(find).map(|(snapshot, end)| (key[..end].into(), snapshot)).collect()
+    }
+
+    fn within(&self, tree: &Tree) -> Found {
+        let all = self.0.read();
+        all.range(tree.range(keys::snapshot)).map(|(key, snapshot)| (keys::name_in(key, 0), snapshot.clone())).collect()
+    }
+
+    /// Whether the key may change. The answer holds for as long as the key is locked.
+    pub(super) fn check_key(&self, bucket: BucketId, key: &str) -> Result<(), MasterError> {
+        refuse_read_only(self.around(bucket, key))
+    }
+
+    pub(super) fn check_tree(&self, tree: &Tree) -> Result<(), MasterError> {
+        self.check_key(tree.bucket, &tree.scope.key).and_then(|()| refuse_read_only(self.within(tree)))
+    }
+
+    pub(super) fn add(&self, change: &mut Change, tree: &Tree, snapshot: Snapshot) -> Result<(), MasterError> {
+        if self.0.read().len() >= MOST_SNAPSHOTS {
+            return Err(MasterError::refused(format!(
+                "the store has its limit of {MOST_SNAPSHOTS} snapshots; delete some"
+            )));
+        }
+        change.file_snapshot(keys::snapshot(tree.bucket, &tree.scope.key), Some(snapshot));
+        Ok(())
+    }
+
+    pub(super) fn forget(&self, change: &mut Change, tree: &Tree) {
+        self.within(tree).iter().for_each(|(key, _)| change.file_snapshot(keys::snapshot(tree.bucket, key), None));
+    }
+
+    pub(super) fn relocate(&self, change: &mut Change, from: &Tree, to: &Tree) {
+        self.forget(change, from);
+        for (key, snapshot) in self.within(from) {
+            let key = keys::snapshot(to.bucket, &from.scope.translate(&key, &to.scope));
+            change.file_snapshot(key, Some(Snapshot { made_bucket: false, ..snapshot }));
+        }
+    }
+}
+
+fn no_snapshot(scope: &Scope) -> MasterError {
+    MasterError::refused(format!("{scope} is not a snapshot; see `shardwell snapshot list`"))
+}
+
+impl Master {
+    /// The oldest first.
+    pub fn list_snapshots(&self) -> Vec<(Scope, Snapshot)> {
+        let buckets = self.buckets_by_id();
+        let entry = |(key, snapshot): (&Vec<u8>, &Snapshot)| {
+            let bucket = buckets.get(&BucketId(keys::first_number(key)))?.name.clone();
+            Some((Scope { bucket, key: keys::name_in(key, 0) }, snapshot.clone()))
+        };
+        let mut all: Vec<_> = self.snapshots.0.read().iter().filter_map(entry).collect();
+        all.sort_by_key(|(_, snapshot)| snapshot.taken);
+        all
+    }
+
+    /// Its objects go to the trash.
+    pub async fn delete_snapshot(self: &Arc<Self>, scope: &Scope) -> Result<Counted, MasterError> {
+        let mut change = Change::under(self.locks.take([scope.lock()]).await?);
+        let tree = self.tree(scope)?;
+        let mut others = self.snapshots.within(&tree);
+        let own = others.iter().position(|(key, _)| *key == scope.key).ok_or_else(|| no_snapshot(scope))?;
+        let (_, snapshot) = others.remove(own);
+        others.extend(self.snapshots.around(tree.bucket, &scope.key).into_iter().filter(|(key, _)| *key != scope.key));
+        refuse_read_only(others)?;
+        if snapshot.made_bucket {
+            Self::retire_bucket(&mut change, self.bucket(&scope.bucket).await?);
+        }
+        self.clear(change, tree).await
+    }
+
+    /// Makes `to`, or else the place that it was taken from, equal to a snapshot or a part of one.
+    pub async fn restore_snapshot(
+        self: &Arc<Self>,
+        part: &Scope,
+        to: Option<Scope>,
+    ) -> Result<(Scope, Counted), MasterError> {
+        let (key, Snapshot { source, .. }) =
+            self.snapshots.around(self.tree(part)?.bucket, &part.key).pop().ok_or_else(|| no_snapshot(part))?;
+        let key = Scope { key, ..part.clone() }.translate(&part.key, &source);
+        let to = to.unwrap_or(Scope { key, ..source });
+        self.transfer(part, &to, Transfer::Restore, true).await.map(|counted| (to, counted))
+    }
+}

@@ -1,0 +1,211 @@
+//! Snapshotting, renaming and removing a key, a prefix or a bucket. Every key is checked before anything changes.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use chunks::WriteError;
+use drive::ChunkId;
+
+use super::content::Content;
+use super::intents::{Operation, Step, locks_for};
+use super::{Bucket, Buckets, KEY_BYTES, Scope, Snapshot, StorageClass, Tree};
+use crate::commit::Change;
+use crate::{BucketId, Master, MasterError, keys};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Transfer {
+    Rename,
+    Snapshot {
+        is_read_only: bool,
+    },
+    /// A copy out of a snapshot, which is not listed as one itself.
+    Restore,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Counted {
+    pub objects: u64,
+    pub bytes: u64,
+}
+
+fn check_shapes(from: &Scope, to: &Scope) -> Result<(), MasterError> {
+    let reason = match from.bucket == to.bucket {
+        _ if from.is_prefix() != to.is_prefix() => "one is a key and the other a prefix; a prefix ends in a slash",
+        true if from == to => "they are the same",
+        true if from.includes(&to.key) => "the destination lies inside the source",
+        true if to.includes(&from.key) => "the source lies inside the destination",
+        _ => return Ok(()),
+    };
+    Err(MasterError::refused(format!("{from} cannot go to {to}: {reason}")))
+}
+
+fn check_new_key(key: &str, new_key: &str, content: &Content) -> Result<(), MasterError> {
+    let reason = match new_key.len() {
+        0 if content.object.summary.size > 0 => "be empty".into(),
+        length if length > KEY_BYTES => format!("have {length} bytes, and a key has at most {KEY_BYTES}"),
+        _ => return Ok(()),
+    };
+    Err(MasterError::refused(format!("the new key of {key:?} would {reason}")))
+}
+
+fn missing(scope: &Scope) -> MasterError {
+    MasterError::refused(match scope.is_prefix() {
+        true => format!("{scope} has no objects"),
+        false => format!("{scope} does not exist; for a prefix, end it with a slash"),
+    })
+}
+
+impl Master {
+    pub(super) fn tree(&self, scope: &Scope) -> Result<Tree, MasterError> {
+        let absent = |_| MasterError::refused(format!("the bucket {:?} does not exist", scope.bucket));
+        Ok(Tree { bucket: self.bucket_id(&scope.bucket).map_err(absent)?, scope: scope.clone() })
+    }
+
+    async fn count(&self, tree: &Tree) -> Result<Counted, MasterError> {
+        let (mut counted, range) = (Counted::default(), tree.range(keys::object));
+        let mut next = Some(range.start);
+        while let Some(start) = next {
+            let page;
+            (page, next) = self.content_page(start..range.end.clone(), false).await?;
+            page.iter().for_each(|(_, content)| counted.add(content));
+        }
+        Ok(counted)
+    }
+
+    /// Checks that each object of `from` may go to `to`. Also returns those of their chunks that are open.
+    async fn vet(&self, from: &Tree, to: &Scope, target: &Bucket) -> Result<(Counted, Vec<ChunkId>), MasterError> {
+        let (source, settings) = (self.bucket(&from.scope.bucket).await?, self.settings());
+        let (mut counted, mut open, range) = (Counted::default(), BTreeSet::new(), from.range(keys::object));
+        let mut next = Some(range.start);
+        while let Some(start) = next {
+            let page;
+            (page, next) = self.content_page(start..range.end.clone(), true).await?;
+            for (key, content) in &page {
+                check_new_key(key, &from.scope.translate(key, to), content)?;
+                counted.add(content);
+            }
+            let chunks: BTreeSet<ChunkId> = page.iter().flat_map(|(_, content)| content.chunks()).collect();
+            open.extend(self.leases.lock().running_among(&chunks));
+
+            // Data that its own bucket would recode loses nothing where the same is asked for.
+            let asked = settings.protection_in(Some(target), StorageClass::Standard);
+            if asked != settings.protection_in(Some(&source), StorageClass::Standard) {
+                let records = self.chunk_records(chunks.into_iter()).await?;
+                for (key, content) in page.iter().filter(|(_, one)| one.object.summary.class == StorageClass::Standard)
+                {
+                    let mut layouts = content.chunks().filter_map(|id| Some(records[&id].as_ref()?.chunk.configured));
+                    if let Some(weak) = layouts.find(|&layout| !asked.is_met_by(layout)) {
+                        return Err(MasterError::refused(format!(
+                            "{key:?} is stored as {weak}, which is less safe than the bucket {:?} asks for; give the \
+                             source that layout and recode it, or copy it with an S3 client",
+                            target.name
+                        )));
+                    }
+                }
+            }
+        }
+        Ok((counted, open.into_iter().collect()))
+    }
+
+    /// With `replaces`, what `to` has now goes to the trash. If `to` is a whole bucket, it is made when missing.
+    pub async fn transfer(
+        self: &Arc<Self>,
+        from: &Scope,
+        to: &Scope,
+        how: Transfer,
+        replaces: bool,
+    ) -> Result<Counted, MasterError> {
+        check_shapes(from, to)?;
+        let mut change = Change::under(self.locks.take(locks_for(&[from, to])).await?);
+        let from = self.tree(from)?;
+        if how == Transfer::Rename {
+            self.snapshots.check_tree(&from)?;
+        }
+        let makes_bucket = to.key.is_empty() && self.bucket_id(&to.bucket).is_err();
+        let target = if makes_bucket {
+            let model = Bucket { name: to.bucket.clone(), ..Bucket::clone(&*self.bucket(&from.scope.bucket).await?) };
+            if how == Transfer::Rename && from.scope.key.is_empty() {
+                return self.rename_bucket(change, from, model).await;
+            }
+            self.check_room_for_bucket()?;
+            let bucket = Bucket { id: BucketId(self.ids.next()), created: self.seams.clock.now(), ..model };
+            Self::file_bucket(&mut change, bucket.clone());
+            Arc::new(bucket)
+        } else {
+            self.bucket(&self.tree(to)?.scope.bucket).await?
+        };
+        let to = Tree { bucket: target.id, scope: to.clone() };
+        self.snapshots.check_tree(&to)?;
+        if !replaces && self.has_objects(to.range(keys::object)).await? {
+            return Err(MasterError::occupied(&to.scope));
+        }
+        let (counted, open) = self.vet(&from, &to.scope, &target).await?;
+        if counted.objects == 0 && !from.scope.key.is_empty() {
+            return Err(missing(&from.scope));
+        }
+        if how != Transfer::Rename && self.is_full() {
+            return Err(WriteError::Full.into());
+        }
+
+        if how != Transfer::Restore {
+            self.snapshots.forget(&mut change, &to);
+        }
+        let (verb, step): (_, fn(_, _) -> _) = match how {
+            Transfer::Rename => {
+                self.snapshots.relocate(&mut change, &from, &to);
+                ("rename", Step::Move)
+            }
+            Transfer::Snapshot { is_read_only } => {
+                let (source, taken, Counted { objects, bytes }) = (from.scope.clone(), self.seams.clock.now(), counted);
+                let snapshot = Snapshot { source, taken, objects, bytes, is_read_only, made_bucket: makes_bucket };
+                self.snapshots.add(&mut change, &to, snapshot)?;
+                ("snapshot", Step::Copy)
+            }
+            Transfer::Restore => ("restore", Step::Copy),
+        };
+        let objects = counted.objects + self.count(&to).await?.objects;
+        let operation = Operation { title: format!("{verb} of {} to {}", from.scope, to.scope), objects, done: 0 };
+        self.carry_out(change, operation, vec![Step::Clear(to.clone()), step(from, to)]).await?;
+        if matches!(how, Transfer::Snapshot { .. }) {
+            self.recall(open).await;
+        }
+        Ok(counted)
+    }
+
+    /// Its objects, uploads and trash are filed under its id, and so come along.
+    async fn rename_bucket(&self, mut change: Change, old: Tree, new: Bucket) -> Result<Counted, MasterError> {
+        let counted = self.count(&old).await?;
+        change.batch.delete(&keys::bucket(&old.scope.bucket));
+        change.put(&keys::bucket(&new.name), &new);
+        change.then(move |master| {
+            let mut buckets = master.buckets.write();
+            buckets.remove(&old.scope.bucket);
+            buckets.insert(new.name.clone(), Arc::new(new));
+        });
+        self.commit(change).await.map(|()| counted)
+    }
+
+    pub async fn remove(self: &Arc<Self>, scope: &Scope) -> Result<Counted, MasterError> {
+        let change = Change::under(self.locks.take([scope.lock()]).await?);
+        let tree = self.tree(scope)?;
+        self.snapshots.check_tree(&tree)?;
+        if !self.has_objects(tree.range(keys::object)).await? {
+            return Err(missing(scope));
+        }
+        self.clear(change, tree).await
+    }
+
+    pub(super) async fn clear(self: &Arc<Self>, mut change: Change, tree: Tree) -> Result<Counted, MasterError> {
+        let counted = self.count(&tree).await?;
+        self.snapshots.forget(&mut change, &tree);
+        let operation = Operation { title: format!("removal of {}", tree.scope), objects: counted.objects, done: 0 };
+        self.carry_out(change, operation, vec![Step::Clear(tree)]).await.map(|()| counted)
+    }
+}
+
+impl Counted {
+    fn add(&mut self, content: &Content) {
+        self.objects += 1;
+        self.bytes += content.object.summary.size;
+    }
+}
