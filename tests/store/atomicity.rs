@@ -66,8 +66,14 @@ async fn readers_never_see_half_of_a_rename() {
     let server = crowded().await;
     for (from, to) in [("user", "moved"), ("moved", "user")] {
         let mut command = begin(&server, &format!("rename bucket/home/{from}/ bucket/home/{to}/"));
-        let list =
-            async || server.s3.call("GET /bucket?prefix=home/&delimiter=/").await.each("CommonPrefixes", "Prefix");
+        let list = async || {
+            server
+                .s3
+                .call("GET /bucket?prefix=home%2F&delimiter=%2F")
+                .await
+                .expect(200)
+                .each("CommonPrefixes", "Prefix")
+        };
         let has = async |key: String| server.s3.object("HEAD", &key).await.status == 200;
         while command.try_wait().unwrap().is_none() {
             let heads = async {

@@ -1,11 +1,13 @@
 mod s3;
 mod server;
 
+use std::cell::Cell;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
+use futures::FutureExt;
 pub use s3::{Answer, Call, S3};
 pub use server::{PASSWORD, Server, Site, USER};
 
@@ -91,18 +93,17 @@ impl Samples {
 
     /// Keeps adding small objects while `work` runs. None may be refused.
     pub async fn add_during(&mut self, s3: &S3, work: impl Future<Output = ()>) {
+        let is_done = Cell::new(false);
+        // The last write is awaited: one that was dropped could still land, over a later sample.
         let write = async {
-            loop {
+            while !is_done.get() {
                 let (key, body) = (format!("sample-{}", self.0.len()), random_bytes(self.0.len() as u64, 60_000));
                 s3.put(&key, body.clone()).await.expect(200);
                 self.0.push((key, body));
                 tokio::time::sleep(Duration::from_millis(30)).await;
             }
         };
-        tokio::select! {
-            () = write => {}
-            () = work => {}
-        }
+        tokio::join!(write, work.map(|()| is_done.set(true)));
     }
 
     pub async fn stored_in(s3: &S3) -> Self {
@@ -113,7 +114,8 @@ impl Samples {
 
     pub async fn verify(&self, s3: &S3) {
         for (key, body) in &self.0 {
-            assert!(s3.get(key).await.expect(200).body == body, "{key} has wrong bytes");
+            let read = s3.get(key).await.expect(200).body;
+            assert!(read == body, "{key} has wrong bytes: {} for {}", read.len(), body.len());
         }
     }
 }
