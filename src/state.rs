@@ -1,4 +1,5 @@
-//! What a node keeps outside its drives: a generated root key, and which of its paths were mounts.
+//! What a node keeps outside its drives: a generated root key, which of its paths were mounts, and where drives were
+//! added.
 #![allow(clippy::disallowed_methods)]
 
 use std::collections::BTreeSet;
@@ -9,6 +10,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use client::Key;
+use master::Whereabouts;
 use seams::Random;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -18,6 +20,7 @@ use crate::environment::variable;
 const FORMAT: u32 = 1;
 const KEY_FILE: &str = "root-key.json";
 const MOUNTS_FILE: &str = "mounts.json";
+const ADDED_FILE: &str = "added-drives.json";
 
 #[derive(Serialize, Deserialize)]
 struct Versioned<T> {
@@ -35,6 +38,12 @@ struct SavedKey {
 #[derive(Default, Serialize, Deserialize)]
 struct Mounts {
     mounts: BTreeSet<PathBuf>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+struct Added {
+    /// Each with the paths on its command line.
+    stores: Vec<(Vec<PathBuf>, Whereabouts)>,
 }
 
 fn directory() -> Result<PathBuf> {
@@ -91,9 +100,30 @@ pub fn saved_or_new_key(random: &(dyn Random + 'static)) -> Result<Key> {
     saved_key()?.context("the saved root key has gone")
 }
 
+/// A node with no state directory has no memories.
+fn recall<T: DeserializeOwned + Default>(name: &str) -> Result<T> {
+    Ok(if directory().is_ok() { load(name)? } else { None }.unwrap_or_default())
+}
+
 pub fn known_mounts() -> Result<Vec<PathBuf>> {
-    let saved = if directory().is_ok() { load::<Mounts>(MOUNTS_FILE)? } else { None };
-    Ok(saved.unwrap_or_default().mounts.into_iter().collect())
+    Ok(recall::<Mounts>(MOUNTS_FILE)?.mounts.into_iter().collect())
+}
+
+pub fn known_stores(listed: &[PathBuf]) -> Result<Vec<Whereabouts>> {
+    let stores = recall::<Added>(ADDED_FILE)?.stores.into_iter();
+    Ok(stores.filter(|(paths, _)| paths.iter().any(|path| listed.contains(path))).map(|(_, store)| store).collect())
+}
+
+pub fn remember_store(listed: &[PathBuf], now: Whereabouts) -> Result<()> {
+    if now.added.is_empty() && recall::<Added>(ADDED_FILE)?.stores.is_empty() {
+        return Ok(());
+    }
+    update(ADDED_FILE, |saved: Option<Added>| {
+        let mut stores = saved.unwrap_or_default().stores;
+        stores.retain(|(_, known)| known.store != now.store);
+        stores.extend((!now.added.is_empty()).then(|| (listed.to_vec(), now)));
+        Some(Added { stores })
+    })
 }
 
 pub fn remember_mounts(paths: Vec<PathBuf>) -> Result<()> {

@@ -64,10 +64,11 @@ pub fn lost_objects(status: &StatusReport, most: usize) -> String {
         .collect()
 }
 
-pub fn describe_work(WorkReport { kind, state, bytes_left, seconds_left }: &WorkReport) -> String {
+pub fn describe_work(WorkReport { kind, state, waits_for, bytes_left, seconds_left }: &WorkReport) -> String {
     let time = seconds_left
         .map(|seconds| format!(", about {}", humantime::format_duration(Duration::from_secs(seconds.max(1)))));
-    format!("{kind} is {state}, {} left{}", bytes(*bytes_left), time.unwrap_or_default())
+    let obstacle = waits_for.as_ref().map(|obstacle| format!(", and waits for {obstacle}"));
+    format!("{kind} is {state}, {} left{}", bytes(*bytes_left), time.or(obstacle).unwrap_or_default())
 }
 
 fn set_row(set: &SetReport) -> [String; 6] {

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use admin::{SnapshotEntry, StatusReport, TreeReport};
 use anyhow::{Result, bail};
+use client::ClientError;
 use indicatif::{ProgressBar, ProgressStyle};
 use master::TrashVersion;
 
@@ -100,8 +101,15 @@ async fn operate(options: &Options, call: &str, arguments: Arguments<'_>, says: 
         () = show_progress(options, &progress) => unreachable!("it never ends"),
     };
     progress.finish_and_clear();
-    options.print(&report?, |TreeReport { name, objects, bytes: size }| {
-        format!("{} {objects} objects of {} {} {}", says[0], bytes(*size), says[1], printable(name))
+    let report = report.map_err(|error| match error.downcast_ref() {
+        Some(ClientError::Broken(_)) => {
+            error.context("no answer came; if the operation has begun, the server finishes it, also after a restart")
+        }
+        _ => error,
+    });
+    options.print(&report?, |TreeReport { name, objects, bytes: size, replaced }| {
+        let rest = if *replaced > 0 { format!(", and moved {replaced} to the trash") } else { String::new() };
+        format!("{} {objects} objects of {} {} {}{rest}", says[0], bytes(*size), says[1], printable(name))
     })
 }
 

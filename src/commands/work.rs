@@ -8,7 +8,6 @@ use anyhow::{Result, bail, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::{Value, json};
 
-use super::output::bytes;
 use super::status::{describe_work, lost_objects};
 use super::{Options, split_name};
 
@@ -91,17 +90,15 @@ async fn until_finished(options: &Options, kind: Kind) -> Result<StatusReport> {
     match status.work.iter().find(|work| work.kind == kind.to_string()) {
         None => Ok(status),
         Some(work) if work.state == "paused" => bail!("{kind} is paused; run `shardwell work resume {kind}`"),
-        Some(work) => {
-            bail!("{kind} waits for a drive or for room, with {} left; see `shardwell status`", bytes(work.bytes_left))
-        }
+        Some(work) => bail!("{}; see `shardwell status`", describe_work(work)),
     }
 }
 
 impl Wait {
     pub async fn after(&self, options: &Options, kind: Kind, call: &str, arguments: &[(&str, &str)]) -> Result<()> {
         options.call::<Value>(call, arguments).await?;
-        if self.wait {
-            until_finished(options, kind).await?;
+        if self.wait && until_finished(options, kind).await?.chunks.lost > 0 {
+            eprintln!("warning: the chunks that are lost stay as they are; see `shardwell status`");
         }
         report(options, kind, if self.wait { "finished" } else { "started" })
     }
@@ -133,8 +130,10 @@ pub async fn scrub(wait: &Wait, options: &Options) -> Result<()> {
     if !wait.wait {
         return wait.after(options, Kind::Scrub, "scrub", &[]).await;
     }
+    let before = options.call::<StatusReport>("status", &[]).await?.last_scrub.map(|last| last.id);
     options.call::<Value>("scrub", &[]).await?;
-    let Some(scrub) = until_finished(options, Kind::Scrub).await?.last_scrub else { bail!("the scrub was cancelled") };
+    let last = until_finished(options, Kind::Scrub).await?.last_scrub;
+    let Some(scrub) = last.filter(|last| Some(last.id) != before) else { bail!("the scrub was cancelled") };
     let status = watch(options, Kind::Repair).await?;
     let (degraded, lost) = (status.chunks.degraded, status.chunks.lost);
     let summary = json!({
@@ -153,7 +152,8 @@ pub async fn scrub(wait: &Wait, options: &Options) -> Result<()> {
     })?;
     ensure!(
         lost == 0,
-        "some data cannot be read; bring back any drive that is offline, or restore those objects from elsewhere"
+        "some data cannot be read; bring back any drive that is offline. If none is, delete and purge those objects \
+         that a GET fails on, and the rest are repaired"
     );
     Ok(())
 }

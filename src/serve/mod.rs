@@ -8,7 +8,7 @@ use std::time::Duration;
 use admin::{Admin, Here};
 use anyhow::{Context, Result, bail};
 use drive::Buffers;
-use master::{Boot, Node, Settings, Waiting};
+use master::{Boot, Master, Node, Settings, Waiting};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
@@ -113,8 +113,10 @@ impl Serve {
     async fn serve(self, region: Option<String>, threads: usize) -> Result<()> {
         let (seams, descriptors) = (seams::os::seams(), descriptors::share_out());
         let (waiting, reason) = watch::channel(Waiting { reason: "the store is starting".into(), drives: Vec::new() });
+        let pools = pools::parse(&self.pools)?;
         let boot = Boot {
-            pools: pools::parse(&self.pools)?,
+            known_stores: state::known_stores(&pools.concat())?,
+            pools,
             set_size: self.set_size()?,
             settings: self.settings(),
             known_mounts: state::known_mounts()?,
@@ -159,19 +161,30 @@ impl Serve {
 }
 
 async fn open(boot: Boot, node: &Node) -> Result<()> {
+    let listed = boot.pools.concat();
     let opened = boot.start().await?;
-    let health = opened.master.health();
-    let mounts = health.drives.iter().filter(|drive| drive.member.is_mount).map(|drive| drive.member.path.clone());
-    if let Err(error) = state::remember_mounts(mounts.collect()) {
-        tracing::warn!("{error:#}");
-    }
-    for set in &health.sets {
+    let master = opened.master.clone();
+    remember_drives(&master, &listed);
+    for set in &master.health().sets {
         let warning = if set.layout.parity() == 0 { ", with no parity" } else { "" };
         tracing::info!("{}: {} of {} drives online, layout {}{warning}", set.id, set.online, set.members, set.layout);
     }
     node.open(opened);
     tracing::info!("ready");
-    Ok(())
+    loop {
+        master.await_new_topology().await;
+        remember_drives(&master, &listed);
+    }
+}
+
+fn remember_drives(master: &Master, listed: &[PathBuf]) {
+    let mounts =
+        master.health().drives.into_iter().filter(|drive| drive.member.is_mount).map(|drive| drive.member.path);
+    let save =
+        || state::remember_mounts(mounts.collect()).and_then(|()| state::remember_store(listed, master.whereabouts()));
+    if let Err(error) = tokio::task::block_in_place(save) {
+        tracing::warn!("{error:#}");
+    }
 }
 
 /// The first signal lets requests in flight finish. The future ends at a second, or if they take too long.

@@ -7,7 +7,7 @@ use crate::multipart::Upload;
 async fn an_append_goes_at_the_end_or_nowhere() {
     let server = Server::small().await;
     let s3 = &server.s3;
-    s3.append("log", 3, "x").await.expect_error(400, "InvalidWriteOffset");
+    s3.append("log", 3, "x").await.expect_error(404, "NoSuchKey");
     let crc = |call: Call, bytes: &str| call.header("x-amz-checksum-crc32", checksum("crc32", bytes.as_bytes()));
     crc(s3.append("log", 0, "one "), "one ").header("x-amz-meta-kind", "log").await.expect(200);
     let answer = crc(s3.append("log", 4, "two"), "two").await.expect(200);

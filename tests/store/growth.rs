@@ -67,6 +67,7 @@ async fn a_pool_is_added_and_the_first_drained_catalog_and_all() {
     eventually("the new pool gets its share", async || shard_bytes(&server)[4] * 3 > shard_bytes(&server)[0] * 2).await;
 
     server.text("pool add d{9...14}");
+    eventually("a pool of another size gets some", async || shard_bytes(&server)[8] > 0).await;
     server.text("pool drain 2 --wait");
     server.text("pool drain 1");
     samples.add_during(&server.s3, eventually("the drain", async || shard_bytes(&server).len() == 6)).await;
@@ -76,6 +77,10 @@ async fn a_pool_is_added_and_the_first_drained_catalog_and_all() {
 
     server.kill();
     server.take_out(1..=8);
+    server.restart().await;
+    samples.verify(&server.s3).await;
+
+    server.kill();
     let server = server.start("d{9...14}").await;
     server.await_health("healthy").await;
     samples.verify(&server.s3).await;

@@ -45,8 +45,10 @@ async fn replicas_need_a_majority_to_write_and_are_filled_when_raised() {
     assert_eq!((server.layout("sample-5"), server.shards_in_state("sample-5", "ok")), ("1+1".into(), 2));
     server.put_back([1, 2]);
 
+    server.text("remove bucket");
     server.text("bucket set bucket --replicas 4");
     server.await_health("healthy").await;
+    server.text("trash restore bucket");
     assert_eq!(server.shards_in_state("sample-5", "ok"), 4);
     let holders = server.extent("sample-5")["shards"].as_array().unwrap().clone();
     let holders: Vec<usize> = holders

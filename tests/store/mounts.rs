@@ -55,6 +55,9 @@ async fn a_full_store_refuses_puts_and_nothing_else_and_gives_up_its_oldest_tras
     server.restart().await;
     assert!(server.s3.get("000").await.body == body(0));
     server.await_health("healthy").await;
+    flip_byte(&server.shard_file("000", 0), 20_000);
+    let scrub = server.json("scrub --wait");
+    assert!(scrub["damaged_shards"] == 1 && scrub["degraded_chunks"] == 0, "{scrub}");
 
     for number in 0..stored / 2 {
         server.s3.object("DELETE", &format!("{number:03}")).await.expect(204);
@@ -78,6 +81,31 @@ async fn a_full_store_refuses_puts_and_nothing_else_and_gives_up_its_oldest_tras
         assert!(server.s3.get(&format!("{number:03}")).await.body == body(number));
     }
     assert!(!server.log().contains("offline"));
+}
+
+#[tokio::test]
+#[ignore = "needs root"]
+async fn a_full_store_with_a_drive_offline_makes_room_of_its_trash() {
+    let site = Site::new();
+    let mut mounts: Vec<_> = (1..=6).map(|drive| Mount::memory(site.drive(drive), 32)).collect();
+    let server = with_bucket(&site, "--parity 2 d{1...6}").await;
+    let body = |number: usize| random_bytes(number as u64, 200_000);
+    let mut stored = 0;
+    while server.s3.put(&format!("{stored}"), body(stored)).await.status == 200 {
+        stored += 1;
+    }
+    mounts.pop();
+    server.await_offline(1).await;
+    assert!(server.refusal("work wait repair").contains("waits for the drives that are offline"));
+    for number in (0..stored).step_by(2) {
+        server.s3.object("DELETE", &format!("{number}")).await.expect(204);
+    }
+    for number in stored..stored + stored / 5 {
+        server.s3.put(&format!("{number}"), body(number)).await.expect(200);
+    }
+    for number in (1..stored).step_by(2) {
+        assert!(server.s3.get(&format!("{number}")).await.body == body(number));
+    }
 }
 
 #[tokio::test]

@@ -118,6 +118,26 @@ async fn a_part_can_be_a_range_of_another_object() {
 }
 
 #[tokio::test]
+async fn a_copied_part_that_repeats_its_first_bytes_outlives_compaction() {
+    let server = Server::small().await;
+    let (s3, body) = (&server.s3, random_bytes(1, 9 * MIB));
+    s3.put("x", body.clone()).await.expect(200);
+    for (key, source, ends) in [("y", "x", &[5 * MIB, 100][..]), ("z", "y", &[5 * MIB + 100])] {
+        let mut upload = Upload::begin(s3, key, &[]).await;
+        for (number, end) in (1..).zip(ends) {
+            let copy = upload.part(number).header("x-amz-copy-source", format!("/bucket/{source}"));
+            let copied = copy.header("x-amz-copy-source-range", format!("bytes=0-{}", end - 1)).await.expect(200);
+            upload.list(number, &copied.one("ETag"));
+        }
+        upload.complete().await.expect(200);
+        s3.object("DELETE", source).await.expect(204);
+    }
+    server.text("trash purge bucket --yes");
+    eventually("compaction", async || server.shard_bytes(1) < 3 * MIB as u64).await;
+    assert!(s3.get("z").await.expect(200).body == [&body[..5 * MIB], &body[..100]].concat());
+}
+
+#[tokio::test]
 async fn a_bad_completion_changes_nothing() {
     let server = Server::small().await;
     let s3 = &server.s3;

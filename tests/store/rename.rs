@@ -21,6 +21,7 @@ async fn rename_object_obeys_its_conditions() {
         s3.rename(&source, "taken").header(name, value).await.expect_error(412, "PreconditionFailed");
     }
     s3.rename("absent", "taken").await.expect_error(404, "NoSuchKey");
+    s3.rename("taken", "absent").header("if-match", "*").await.expect_error(412, "PreconditionFailed");
     s3.rename("taken", "taken").await.expect_error(400, "InvalidRequest");
     s3.rename(&source, "taken").body("x").await.expect_error(400, "InvalidRequest");
     s3.rename(&source, &"k".repeat(1025)).await.expect_error(400, "KeyTooLongError");
@@ -42,12 +43,16 @@ async fn rename_object_obeys_its_conditions() {
 async fn a_source_may_name_its_bucket_and_is_never_guessed() {
     let server = Server::small().await;
     let s3 = &server.s3;
-    s3.put_keys(&["1", "bucket/1"]).await;
-    s3.rename("bucket/1", "x").await.expect_error(400, "InvalidArgument");
-    for (from, to) in [("/bucket/1", "2"), ("bucket/2", "3"), ("/3", "4"), ("bucket/1", "5")] {
+    s3.put_keys(&["1", "bucket/1", "/1"]).await;
+    for ambiguous in ["bucket/1", "/1"] {
+        s3.rename(ambiguous, "x").await.expect_error(400, "InvalidArgument");
+    }
+    for (from, to) in [("%2F1", "6"), ("/bucket/1", "2"), ("bucket%2F2", "3"), ("/3", "4"), ("/bucket/bucket/1", "5")] {
         s3.rename(from, to).await.expect(200);
     }
-    assert_eq!([s3.get("4").await.text(), s3.get("5").await.text()], ["1", "bucket/1"]);
+    for (key, body) in [("4", "1"), ("5", "bucket/1"), ("6", "/1")] {
+        assert_eq!(s3.get(key).await.text(), body);
+    }
 }
 
 #[tokio::test]
@@ -76,10 +81,13 @@ async fn a_prefix_or_a_bucket_moves_whole_and_a_bad_move_changes_nothing() {
             assert!(refusal.contains(reason), "{command} {places}: {refusal}");
         }
     }
-    assert_eq!(s3.keys("bucket", "").await, keys);
     assert_eq!(s3.call("GET /").await.each("Bucket", "Name"), ["bucket"]);
+    s3.call("PUT /empty").await.expect(200);
+    assert!(server.refusal("rename empty bucket --replace").contains("has no objects"));
+    assert_eq!(s3.keys("bucket", "").await, keys);
 
-    assert_eq!(server.json("rename bucket/a/ bucket/z/ --replace")["objects"], 4);
+    let moved = server.json("rename bucket/a/ bucket/z/ --replace");
+    assert!(moved["objects"] == 4 && moved["replaced"] == 1, "{moved}");
     assert_eq!(s3.keys("bucket", "").await, ["a", "ab", "z/", "z/1", "z/deep/2", &long.replace('a', "z")]);
     server.text("rename bucket moved");
     s3.get("a").await.expect_error(404, "NoSuchBucket");

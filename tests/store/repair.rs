@@ -169,6 +169,22 @@ async fn a_lost_chunk_is_named_with_its_objects_and_kept() {
 }
 
 #[tokio::test]
+async fn purging_the_one_unreadable_object_of_a_chunk_lets_the_rest_be_repaired() {
+    let server = Server::new("d{1...4}").await;
+    server.s3.put("bad", random_bytes(1, 50_000)).await.expect(200);
+    let samples = Samples::stored_in(&server.s3).await;
+    server.end_epoch();
+    server.await_sealed("bad").await;
+    (0..3).for_each(|index| flip_byte(&server.shard_file("bad", index), 9000));
+    assert!(server.refusal("scrub --wait").contains("cannot be read"));
+    samples.verify(&server.s3).await;
+    server.s3.object("DELETE", "bad").await.expect(204);
+    server.text("trash purge bucket --yes");
+    server.await_health("healthy").await;
+    samples.verify(&server.s3).await;
+}
+
+#[tokio::test]
 async fn repair_obeys_its_rate_serves_clients_first_and_outlives_a_restart() {
     let mut server = Server::new("d{1...4}").await;
     let mut samples = Samples::default();

@@ -95,3 +95,27 @@ async fn the_list_follows_a_snapshot_that_is_renamed_or_removed() {
     server.text("remove bucket/old/");
     assert_eq!(server.json("snapshot list"), serde_json::json!([]));
 }
+
+#[tokio::test]
+async fn a_restore_finds_its_bucket_by_identity_and_unlists_what_it_replaces() {
+    let server = Server::small().await;
+    let s3 = &server.s3;
+    s3.put_keys(&["data/1"]).await;
+    server.text("snapshot bucket saved");
+    server.text("snapshot bucket/data/ bucket/later/");
+    server.text("rename bucket renamed");
+    s3.call("PUT /bucket").await.expect(200);
+    s3.put_keys(&["unrelated"]).await;
+    assert_eq!(server.json("snapshot restore saved")["name"], "renamed/");
+    assert_eq!([s3.keys("bucket", "").await, s3.keys("renamed", "").await], [["unrelated"], ["data/1"]]);
+    assert_eq!(server.json("snapshot list").as_array().unwrap().len(), 1);
+
+    server.text("remove renamed");
+    s3.call("DELETE /renamed").await.expect(204);
+    assert!(server.refusal("snapshot restore saved").contains("give a destination"));
+
+    s3.put_keys(&["set/1"]).await;
+    server.text("snapshot bucket/set/ bucket/kept/");
+    server.text("rename bucket/kept/ bucket/set/ --replace");
+    assert_eq!(server.json("snapshot list bucket/set/"), serde_json::json!([]));
+}

@@ -51,6 +51,8 @@ async fn a_deleted_bucket_comes_back_with_its_objects() {
     server.s3.call("DELETE /bucket").await.expect(204);
 
     server.restart().await;
+    server.refusal("trash restore bucket/typo");
+    server.s3.call("HEAD /bucket").await.expect(404);
     assert_eq!(server.json("trash restore bucket")["restored"], 301);
     assert!(server.s3.get("parts").await.body == body);
     for number in 0..300 {

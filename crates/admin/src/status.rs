@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use master::{
-    DriveHealth, Findings, Health, Membership, Node, Opened, Operation, Progress, Scrubbed, SetHealth, State, Waiting,
+    Activity, DriveHealth, Findings, Health, Membership, Node, Opened, Operation, Progress, Scrubbed, SetHealth, State,
+    Waiting,
 };
 use serde::{Deserialize, Serialize};
 
@@ -55,12 +56,15 @@ pub struct WorkReport {
     pub kind: String,
     /// `running`, `paused` or `blocked`.
     pub state: String,
+    /// What it waits for, if it is blocked.
+    pub waits_for: Option<String>,
     pub bytes_left: u64,
     pub seconds_left: Option<u64>,
 }
 
 #[derive(Serialize, Deserialize)]
 pub struct ScrubReport {
+    pub id: u64,
     pub finished: String,
     pub chunks: u64,
     pub damaged_shards: u64,
@@ -116,7 +120,8 @@ pub async fn report(node: &Node, here: &Here) -> StatusReport {
         Ok(Opened { master, .. }) => {
             let Findings { recode_bytes, lost_objects } = master.findings().await;
             let work = master.progress(recode_bytes).into_iter().map(work_report).collect();
-            let last_scrub = master.last_scrub().map(|Scrubbed { finished, chunks, damaged_shards }| ScrubReport {
+            let last_scrub = master.last_scrub().map(|Scrubbed { id, finished, chunks, damaged_shards }| ScrubReport {
+                id,
                 finished: humantime::format_rfc3339_seconds(finished.into()).to_string(),
                 chunks,
                 damaged_shards,
@@ -142,8 +147,18 @@ pub async fn report(node: &Node, here: &Here) -> StatusReport {
 }
 
 fn work_report(Progress { duty, activity, bytes_left, time_left }: Progress) -> WorkReport {
-    let state = format!("{activity:?}").to_lowercase();
-    WorkReport { kind: duty.to_string(), state, bytes_left, seconds_left: time_left.map(|time| time.as_secs()) }
+    let (state, waits_for) = match activity {
+        Activity::Running => ("running", None),
+        Activity::Paused => ("paused", None),
+        Activity::Blocked(obstacle) => ("blocked", Some(obstacle.into())),
+    };
+    WorkReport {
+        kind: duty.to_string(),
+        state: state.into(),
+        waits_for,
+        bytes_left,
+        seconds_left: time_left.map(|time| time.as_secs()),
+    }
 }
 
 fn drive_report(drive: &DriveHealth, here: &Here, notes: &mut Vec<String>) -> DriveReport {
@@ -178,13 +193,11 @@ fn of_open_store(health: &Health, here: &Here) -> StatusReport {
     if let Some(most) = sharers.values().max().filter(|&&most| most > 1) {
         notes.push(format!("{most} drives share one file system, so they would fail together"));
     }
-    let usable = |bytes: fn(&DriveHealth) -> u64| {
-        let ratio = |drive: &DriveHealth| {
-            health.sets.iter().find(|set| set.id == drive.member.set).map_or(0.0, |set| set.layout.ratio())
-        };
-        online().map(|drive| (bytes(drive) / sharers[&drive.space.file_system]) as f64 * ratio(drive)).sum::<f64>()
-            as u64
+    let usable = |set: &SetHealth, bytes: fn(&DriveHealth) -> u64| {
+        let own = online().filter(|drive| drive.member.set == set.id);
+        set.layout.capacity(own.map(|drive| bytes(drive) / sharers[&drive.space.file_system]).collect())
     };
+    let writable = health.sets.iter().filter(|set| set.spare_for_writes().is_some());
     StatusReport {
         health: match health.state {
             State::Healthy => "healthy",
@@ -199,8 +212,8 @@ fn of_open_store(health: &Health, here: &Here) -> StatusReport {
         live_bytes: health.live_bytes,
         trash_bytes: health.trash_bytes,
         reclaimable_bytes: health.reclaimable_bytes,
-        capacity_bytes: usable(|drive| drive.space.total_bytes),
-        free_bytes: usable(|drive| drive.room_bytes),
+        capacity_bytes: health.sets.iter().map(|set| usable(set, |drive| drive.space.total_bytes)).sum(),
+        free_bytes: writable.map(|set| usable(set, |drive| drive.room_bytes)).sum(),
         chunks: ChunkCounts { total: health.chunks, degraded: health.degraded_chunks, lost: health.lost_chunks },
         catalog: CatalogReport { mirrors: health.mirrors, wanted_mirrors: health.wanted_mirrors },
         sets: health.sets.iter().map(set_report).collect(),

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use master::{
-    Conditions, Counted, EtagMatch, Master, MasterError, Name, Objects, Rename, Scope, Transfer, TrashVersion,
+    Conditions, Counted, EtagMatch, Master, MasterError, Name, Objects, Rename, Scope, Selection, Transfer,
+    TrashVersion,
 };
 use serde::{Deserialize, Serialize};
 
@@ -15,6 +16,8 @@ pub struct TreeReport {
     pub name: String,
     pub objects: u64,
     pub bytes: u64,
+    /// Objects that went to the trash to make way.
+    pub replaced: u64,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -31,25 +34,27 @@ fn text(Scope { bucket, key }: &Scope) -> String {
     format!("{bucket}/{key}")
 }
 
-fn report(scope: &Scope, Counted { objects, bytes }: Counted) -> TreeReport {
-    TreeReport { name: text(scope), objects, bytes }
+fn report(scope: &Scope, Counted { objects, bytes, replaced }: Counted) -> TreeReport {
+    TreeReport { name: text(scope), objects, bytes, replaced }
 }
 
 async fn undelete(master: &Master, from: Scope, version: TrashVersion, to: &Scope, replaces: bool) -> Outcome<Counted> {
-    if from.bucket != to.bucket || to.key.is_empty() {
+    if from.bucket != to.bucket || to.key.is_empty() || (to.is_prefix() && !from.is_prefix()) {
         return Err(MasterError::refused("a deleted object can only be renamed to a key of its own bucket"));
     }
+    let name = Name { bucket: from.bucket, key: to.key.clone() };
+    let replaced = master.read(&name, None, Selection::Whole, false).await.is_ok().into();
     let rename = Rename {
         key: from.key,
         hidden: Some(version),
-        to: Name { bucket: from.bucket, key: to.key.clone() },
+        to: name,
         source_when: Conditions::default(),
         when: Conditions { if_none_match: (!replaces).then_some(EtagMatch::Any), ..Conditions::default() },
         token: None,
     };
     match master.rename(rename).await {
         Err(MasterError::PreconditionFailed) => Err(MasterError::occupied(to)),
-        renamed => Ok(Counted { objects: 1, bytes: renamed?.map_or(0, |summary| summary.size) }),
+        renamed => Ok(Counted { objects: 1, bytes: renamed?.map_or(0, |summary| summary.size), replaced }),
     }
 }
 
@@ -84,7 +89,7 @@ pub fn list_snapshots(master: &Master, arguments: &Arguments) -> Outcome<Vec<Sna
     let wanted = wanted.as_ref().map(text).unwrap_or_default();
     let entries = master.list_snapshots().into_iter().map(|(scope, snapshot)| SnapshotEntry {
         name: text(&scope),
-        source: text(&snapshot.source),
+        source: text(&snapshot.source.scope),
         taken: humantime::format_rfc3339_seconds(snapshot.taken.into()).to_string(),
         objects: snapshot.objects,
         bytes: snapshot.bytes,

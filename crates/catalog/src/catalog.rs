@@ -170,11 +170,12 @@ impl Catalog {
     }
 
     /// For a few keys. An error from `read` means that the index is damaged: it is rebuilt, and `read` runs again.
+    /// One that wraps a `CatalogError` is only passed on.
     pub async fn look_up<T: Send + 'static>(
         &self,
         read: impl Fn(&dyn View) -> io::Result<T> + Clone + Send + 'static,
     ) -> Result<T, CatalogError> {
-        self.storage.index.read(true, read).await
+        self.storage.index.read(true, move |view| sift(read(view))).await?
     }
 
     /// As `look_up`, for many keys.
@@ -182,6 +183,11 @@ impl Catalog {
         &self,
         read: impl Fn(&dyn View) -> io::Result<T> + Clone + Send + 'static,
     ) -> Result<T, CatalogError> {
-        self.storage.index.read(false, read).await
+        self.storage.index.read(false, move |view| sift(read(view))).await?
     }
+}
+
+/// Tells the reader's own errors from those of the index.
+fn sift<T>(outcome: io::Result<T>) -> io::Result<Result<T, CatalogError>> {
+    outcome.map(Ok).or_else(|error| error.downcast().map(Err))
 }

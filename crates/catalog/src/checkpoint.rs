@@ -1,4 +1,7 @@
-//! A checkpoint: the whole index at one entry, as a frame of `Progress` and then frames of compressed batches.
+//! A checkpoint: the whole index, as a frame of `Progress` and then frames of compressed batches.
+//!
+//! Commits go on while it is written, so a key may have a value from after that progress. Entries only put and delete,
+//! and so replaying the log over it gives the same index either way.
 
 use std::io;
 use std::pin::pin;

@@ -11,6 +11,8 @@ pub enum CatalogError {
     NoMirror,
     #[error("the catalog does not have all its mirrors; see `shardwell status`")]
     TooFewMirrors,
+    #[error("the catalog's records disagree: {0}")]
+    Inconsistent(String),
     /// The change may or may not have been made.
     #[error("the catalog has stopped: {0}")]
     Stopped(String),

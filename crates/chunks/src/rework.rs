@@ -11,7 +11,7 @@ use drive::{Append, Pending, Room, ShardError};
 use crate::extent::{Cut, cell_blocks_for};
 use crate::read::Window;
 use crate::write::OpenChunk;
-use crate::{Chunk, ChunkStore, Piece, ReadError, Run, WriteError};
+use crate::{Chunk, ChunkStore, Piece, ReadError, Run, ShardState, WriteError};
 
 /// Of all shards together, in one step.
 const STEP_BYTES: usize = 4 << 20;
@@ -83,7 +83,7 @@ impl ChunkStore {
                     first_block: blocks.start,
                     blocks: cells.split_to(cell_bytes),
                     sync: next.is_none(),
-                    is_compaction: false,
+                    makes_room: new.shards[index].drive == old.shards[index].drive,
                 }));
             }
             pace.step(cell_bytes * wanted.len()).await?;
@@ -91,7 +91,7 @@ impl ChunkStore {
         Ok(confirm(&mut appends).await?)
     }
 
-    /// Writes `pieces` one after the other into the empty chunk `new`, durably and on every shard.
+    /// Writes `pieces` one after the other into the empty chunk `new`, durably and on every current shard.
     pub async fn rewrite(
         self: &Arc<Self>,
         pieces: Vec<Piece>,
@@ -169,7 +169,9 @@ fn bridge_gaps(pieces: Vec<Piece>) -> (Vec<Piece>, Vec<Range<u64>>) {
         let place = piece.place;
         let last = spans.last_mut().map(|last| &mut last.place).filter(|last| last.run == place.run);
         let gap = last.as_ref().and_then(|last| place.offset.checked_sub(last.offset + last.length));
-        match last.zip(gap.filter(|&gap| gap <= SKIPPED_BYTES)) {
+        // In a damaged chunk, a gap may be just what cannot be read.
+        let is_sound = piece.chunk.shards.iter().all(|shard| shard.state != ShardState::Corrupt);
+        match last.zip(gap.filter(|&gap| is_sound && gap <= SKIPPED_BYTES)) {
             Some((last, gap)) => {
                 last.length += gap + place.length;
                 at += u64::from(gap);

@@ -25,7 +25,7 @@ pub enum ClientError {
     Setup(String),
     #[error("cannot reach {address}: {cause}; start the server, or give its address with --endpoint")]
     Unreachable { address: String, cause: String },
-    #[error("the connection failed: {0}")]
+    #[error("the connection failed")]
     Broken(#[from] hyper::Error),
     #[error("{message} ({} {code})", status.as_u16())]
     Refused { status: StatusCode, code: String, message: String },

@@ -129,8 +129,8 @@ impl LocalDrive {
     }
 
     /// Writes that are under way may have a quarter of the reserve, and compaction half.
-    pub(crate) fn claim_room(&self, bytes: u64, is_compaction: bool) -> Result<(), DriveError> {
-        let untouchable = self.reserve_bytes() / 4 * if is_compaction { 2 } else { 3 };
+    pub(crate) fn claim_room(&self, bytes: u64, makes_room: bool) -> Result<(), DriveError> {
+        let untouchable = self.reserve_bytes() / 4 * if makes_room { 2 } else { 3 };
         if self.space().free_bytes < untouchable + bytes {
             return Err(DriveError::Full);
         }

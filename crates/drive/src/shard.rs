@@ -91,8 +91,8 @@ pub struct Append {
     pub blocks: Bytes,
     /// Makes this append, all earlier ones and the file's name durable.
     pub sync: bool,
-    /// It makes room in the end, so it may go deeper into the drive's reserve.
-    pub is_compaction: bool,
+    /// It takes the place of a file on this drive, so it may go deeper into the drive's reserve.
+    pub makes_room: bool,
 }
 
 pub struct Raise {

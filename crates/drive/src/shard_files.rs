@@ -138,8 +138,8 @@ impl LocalDrive {
     }
 
     fn append_now(&self, append: Append) -> Outcome<Room> {
-        let Append { shard, version, first_block, blocks, sync, is_compaction } = append;
-        if let Err(full) = self.claim_room(blocks.len() as u64, is_compaction) {
+        let Append { shard, version, first_block, blocks, sync, makes_room } = append;
+        if let Err(full) = self.claim_room(blocks.len() as u64, makes_room) {
             return Ok(Err(full.into()));
         }
         let open = if first_block == 0 { Ok(self.create_shard(shard, version)?) } else { self.open_shard(shard) };

@@ -149,6 +149,10 @@ impl Drives {
     fn record(&self, path: &Path, mut sighting: Sighting) -> Option<Arc<LocalDrive>> {
         let mut table = self.table.write();
         table.watches.get(path)?;
+        // This server locks an empty directory to format it.
+        if let (Err(Finding::InUse), Some(Err(Finding::Empty { .. }))) = (&sighting, table.by_path.get(path)) {
+            return None;
+        }
         table.by_id.retain(|_, drive| drive.is_online());
         if let Ok(drive) = sighting.clone() {
             let holder = table.by_id.entry(drive.id()).or_insert(drive);

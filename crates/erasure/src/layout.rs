@@ -97,6 +97,14 @@ impl Layout {
     pub fn ratio(self) -> f64 {
         self.data() as f64 / self.shards() as f64
     }
+
+    /// The data that drives of these sizes can hold. No drive has two shards of a chunk, so a large one may not fill.
+    pub fn capacity(self, mut drives: Vec<u64>) -> u64 {
+        drives.sort_unstable();
+        let shard_bytes = |(large, width): (usize, u64)| drives[..drives.len() - large].iter().sum::<u64>() / width;
+        let widths = (1..=self.shards().min(drives.len()) as u64).rev();
+        widths.enumerate().map(shard_bytes).min().unwrap_or(0) * self.data() as u64
+    }
 }
 
 impl fmt::Display for Layout {
@@ -162,6 +170,14 @@ mod tests {
     fn default_parity_follows_set_size() {
         let parities: Vec<u8> = [1, 2, 3, 4, 5, 6, 7, 8, 16, 32].map(Layout::default_parity).into();
         assert_eq!(parities, [0, 1, 1, 2, 2, 3, 3, 4, 4, 4]);
+    }
+
+    #[test]
+    fn the_smallest_drive_limits_a_set_with_no_spare() {
+        let layout = Layout::coded(4, 2).unwrap();
+        assert_eq!(layout.capacity(vec![100, 10, 100, 100]), 20);
+        assert_eq!(layout.capacity(vec![100, 10, 100, 100, 30]), 80);
+        assert_eq!(layout.capacity(vec![100; 6]), 300);
     }
 
     #[test]

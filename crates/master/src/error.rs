@@ -9,8 +9,8 @@ pub enum MasterError {
     NoSuchKey,
     #[error("the trash has no such version of this key")]
     NoSuchVersion,
-    #[error("the read-only snapshot at {0:?} in this bucket cannot be changed; `shardwell snapshot delete` removes it")]
-    ReadOnly(String),
+    #[error("the read-only snapshot {0} cannot be changed; `shardwell snapshot delete` removes it")]
+    ReadOnly(crate::Scope),
     #[error("an append must start at the object's size, which is {size}")]
     WrongOffset { size: u64 },
     #[error("the object has too many parts for another append; go on in a new object")]

@@ -1,5 +1,6 @@
 //! Every key of the catalog. The first byte is the table, and numbers are big-endian so that they sort.
 
+use chunks::Extent;
 use drive::{ChunkId, FileId};
 use seams::Timestamp;
 
@@ -175,8 +176,10 @@ pub fn references(chunk: ChunkId) -> Vec<u8> {
     numbered(b"r", chunk.0, &[])
 }
 
-pub fn reference(chunk: ChunkId, address: u64, owner: ObjectId) -> Vec<u8> {
-    [references(chunk).as_slice(), &address.to_be_bytes(), &owner.0.to_be_bytes()].concat()
+/// A copied part can hold two extents that start at the same byte, so the length is in the key too.
+pub fn reference(Extent { chunk, place }: Extent, owner: ObjectId) -> Vec<u8> {
+    [references(chunk).as_slice(), &place.address().to_be_bytes(), &place.length.to_be_bytes(), &owner.0.to_be_bytes()]
+        .concat()
 }
 
 pub fn group(group: u64) -> Vec<u8> {

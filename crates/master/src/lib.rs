@@ -22,7 +22,7 @@ mod settings;
 mod work;
 
 pub use error::MasterError;
-pub use fleet::{Boot, DriveHealth, Health, Member, Membership, SetHealth, StartError, State, Waiting};
+pub use fleet::{Boot, DriveHealth, Health, Member, Membership, SetHealth, StartError, State, Waiting, Whereabouts};
 pub use ids::{BucketId, ObjectId};
 pub use master::Master;
 pub use namespace::*;

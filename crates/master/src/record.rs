@@ -54,3 +54,10 @@ pub fn all<T: DeserializeOwned>(view: &dyn View, prefix: &[u8]) -> io::Result<Ve
 pub fn any(view: &dyn View, prefix: &[u8]) -> io::Result<bool> {
     Ok(!page::<()>(view, prefix, prefix, 1)?.is_empty())
 }
+
+/// Fails one read. Rebuilding the index would not mend it.
+pub fn inconsistency(what: String) -> io::Error {
+    let error = catalog::CatalogError::Inconsistent(what);
+    tracing::error!("{error}");
+    io::Error::other(error)
+}

@@ -106,14 +106,15 @@ impl LiveIndex {
         self.run(read).await?
     }
 
-    /// All that the index holds now.
+    /// Every key, each as it is when its batch is read. One view for all would keep in memory whatever is written
+    /// meanwhile.
     pub fn dump(self: &Arc<Self>) -> Batches {
-        let (live, view) = (self.clone(), Arc::<dyn View>::from(self.view()));
+        let live = self.clone();
         let step = move |start: Option<Vec<u8>>| {
-            let (live, view) = (live.clone(), view.clone());
+            let live = live.clone();
             async move {
                 let Some(start) = start else { return Ok(None) };
-                let step = live.run(move |_| dump_from(&*view, &start)).await;
+                let step = live.run(move |live| dump_from(&*live.view(), &start)).await;
                 step.map(Some).ok_or_else(|| io::Error::other("the index failed"))
             }
         };

@@ -123,7 +123,7 @@ impl OpenChunk {
                 first_block: self.next_block,
                 blocks: stripe.slice(index * cell_bytes..(index + 1) * cell_bytes),
                 sync,
-                is_compaction: self.lease.is_none(),
+                makes_room: self.lease.is_none(),
             })
         };
         let targets = (0..self.short.len()).filter(|&index| self.short[index].is_none());
@@ -150,8 +150,9 @@ impl OpenChunk {
         }
         shortage.map_or(Ok(()), Err)?;
         let available = self.short.iter().filter(|short| short.is_none()).count();
-        // A rewrite replaces shards that may all be good, so it settles for no fewer.
-        let needed = if self.lease.is_some() { self.chunk.configured.write_quorum() } else { self.short.len() };
+        // A rewrite replaces shards that may all be good, so it settles for no fewer than were planned.
+        let planned = || self.chunk.shards.iter().filter(|shard| shard.state == ShardState::Current).count();
+        let needed = if self.lease.is_some() { self.chunk.configured.write_quorum() } else { planned() };
         if available < needed {
             return Err(WriteError::NoQuorum { needed, available });
         }

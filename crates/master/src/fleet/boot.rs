@@ -11,6 +11,7 @@ use chunks::ChunkStore;
 use drive::{Buffers, Drives, Finding, StoreId};
 use futures::future::join_all;
 use seams::Seams;
+use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
@@ -31,6 +32,8 @@ pub struct Boot {
     pub settings: Vec<(&'static str, String)>,
     /// Paths at which this node has seen a mounted drive.
     pub known_mounts: Vec<PathBuf>,
+    /// What this node last knew of stores that it ran from these paths.
+    pub known_stores: Vec<Whereabouts>,
     pub seams: Seams,
     pub engine: Arc<dyn IndexEngine>,
     pub buffers: Buffers,
@@ -39,6 +42,13 @@ pub struct Boot {
     pub threads: usize,
     pub waiting: watch::Sender<Waiting>,
     pub stop: CancellationToken,
+}
+
+/// Once all drives on the command line are drained and gone, only this leads to the store.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Whereabouts {
+    pub store: StoreId,
+    pub added: Vec<PathBuf>,
 }
 
 /// Why the store is not open yet.
@@ -87,26 +97,35 @@ impl Boot {
     /// Waits for as long as too few drives are there.
     pub async fn start(self) -> Result<Opened, StartError> {
         self.settings_over(&Settings::default())?;
-        let master = loop {
-            let findings = self.survey().await;
-            if let Some(store) = most_common_store(&findings)? {
-                break self.open(store, &findings).await?;
-            }
-            if let Some((path, finding)) = findings.iter().find(|(_, finding)| !finding.is_blank()).cloned() {
-                return Err(StartError::Directory { path, finding });
-            }
-            let is_unmounted = |(path, finding): &&(PathBuf, Finding)| {
-                self.known_mounts.contains(path)
-                    && matches!(finding, Finding::Missing | Finding::Empty { is_mount: false })
-            };
-            let Some((path, _)) = findings.iter().find(is_unmounted) else { break self.create().await? };
-            let reason = format!(
-                "{} was a mount point and nothing is mounted there; mount the drives, or remove the path from this \
+        let master =
+            loop {
+                let mut findings = self.survey(self.pools.iter().flatten()).await;
+                if let Some(store) = most_common_store(&findings)? {
+                    break self.open(store, &findings).await?;
+                }
+                if let Some((path, finding)) = findings.iter().find(|(_, finding)| !finding.is_blank()).cloned() {
+                    return Err(StartError::Directory { path, finding });
+                }
+                for Whereabouts { store, added } in &self.known_stores {
+                    findings.extend(self.survey(added.iter()).await.into_iter().filter(
+                        |(_, finding)| !matches!(finding, Finding::Drive(identity) if identity.store != *store),
+                    ));
+                }
+                if let Some(store) = most_common_store(&findings)? {
+                    break self.open(store, &findings).await?;
+                }
+                let is_unmounted = |(path, finding): &&(PathBuf, Finding)| {
+                    self.known_mounts.contains(path)
+                        && matches!(finding, Finding::Missing | Finding::Empty { is_mount: false })
+                };
+                let Some((path, _)) = findings.iter().find(is_unmounted) else { break self.create().await? };
+                let reason = format!(
+                    "{} was a mount point and nothing is mounted there; mount the drives, or remove the path from this \
                  node's mounts.json to start a new store on it",
-                path.display()
-            );
-            self.wait(reason, findings.iter().map(|(path, finding)| (path.clone(), Some(finding.clone())))).await;
-        };
+                    path.display()
+                );
+                self.wait(reason, findings.iter().map(|(path, finding)| (path.clone(), Some(finding.clone())))).await;
+            };
         master.roll_call().await;
         for (name, value) in &self.settings {
             match master.configure(name, value).await {
@@ -132,9 +151,25 @@ impl Boot {
         Ok(settings)
     }
 
-    async fn survey(&self) -> Findings {
+    async fn survey(&self, paths: impl Iterator<Item = &PathBuf>) -> Findings {
         let look = async |path: &PathBuf| (path.clone(), drive::survey(&self.seams.disk, path).await);
-        join_all(self.pools.iter().flatten().map(look)).await
+        join_all(paths.map(look)).await
+    }
+
+    /// Each drive names those that had been added by its time. A drained one knows only its successors, who know theirs.
+    async fn added_drives(&self, store: &StoreId, mut findings: Findings) -> BTreeSet<PathBuf> {
+        let known = self.known_stores.iter().filter(|known| known.store == *store);
+        let mut added: BTreeSet<PathBuf> = known.flat_map(|known| known.added.clone()).collect();
+        findings.extend(self.survey(added.iter()).await);
+        while !findings.is_empty() {
+            let named = findings.into_iter().flat_map(|(_, finding)| match finding {
+                Finding::Drive(identity) if identity.store == *store => identity.added,
+                _ => Vec::new(),
+            });
+            let new: Vec<PathBuf> = named.filter(|path| added.insert(path.clone())).collect();
+            findings = self.survey(new.iter()).await;
+        }
+        added
     }
 
     async fn wait(&self, reason: String, drives: impl Iterator<Item = (PathBuf, Option<Finding>)>) {
@@ -189,10 +224,8 @@ impl Boot {
         let may_be_old =
             |finding: &Finding| !finding.is_blank() || matches!(finding, Finding::Drive(id) if id.set.pool == 1);
         let old = findings.iter().filter(|(_, finding)| may_be_old(finding));
-        let identities =
-            findings.iter().filter_map(|(_, finding)| if let Finding::Drive(id) = finding { Some(id) } else { None });
-        let added: BTreeSet<&PathBuf> = identities.filter(|id| id.store == store).flat_map(|id| &id.added).collect();
-        let options = self.watch(store, old.map(|(path, _)| path).chain(added).map(PathBuf::as_path)).await;
+        let added = self.added_drives(&store, findings.clone()).await;
+        let options = self.watch(store, old.map(|(path, _)| path).chain(&added).map(PathBuf::as_path)).await;
         let drives = options.drives.clone();
         let master = self.master(self.open_catalog(options).await?, drives.clone()).await?;
 

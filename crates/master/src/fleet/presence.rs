@@ -59,7 +59,11 @@ impl Master {
         let sets = topology
             .sets()
             .map(|(id, size)| (id, SetView { id, size, members: topology.members_of(id).map(&mut view).collect() }));
-        Fleet { sets: sets.collect(), upgrades_parity: settings.upgrades_parity }
+        Fleet {
+            sets: sets.collect(),
+            upgrades_parity: settings.upgrades_parity,
+            protection: settings.protection(StorageClass::Standard),
+        }
     }
 
     pub(crate) fn dice(&self) -> u64 {
@@ -81,12 +85,18 @@ impl Master {
     }
 
     pub(crate) fn is_full(&self) -> bool {
-        self.fleet().place(self.settings().protection(StorageClass::Standard), [0, 0]) == Err(WriteError::Full)
+        let fleet = self.fleet();
+        fleet.place(fleet.protection, [0, 0]) == Err(WriteError::Full)
     }
 
     /// The store is read-only when no set has write quorum. A full store is not.
     pub(super) fn assess_write_quorum(&self) -> Result<(), WriteError> {
-        let (protection, fleet) = (self.settings().protection(StorageClass::Standard), self.fleet());
-        fleet.sets.values().map(|set| set.writable_layout(protection).map(drop)).reduce(Result::or).unwrap_or(Ok(()))
+        let fleet = self.fleet();
+        fleet
+            .sets
+            .values()
+            .map(|set| set.writable_layout(fleet.protection).map(drop))
+            .reduce(Result::or)
+            .unwrap_or(Ok(()))
     }
 }

@@ -12,7 +12,7 @@ use futures::future::join_all;
 
 use super::topology::{Member, Membership, Topology};
 use crate::commit::Change;
-use crate::{Master, MasterError, Settings, StorageClass, keys, record};
+use crate::{Master, MasterError, Settings, StorageClass, Whereabouts, keys, record};
 
 /// A directory must stay empty this long to be a replacement: a mount or a copy may be just about to fill it.
 const EMPTY_FOR: Duration = Duration::from_secs(1);
@@ -68,6 +68,7 @@ impl Master {
         change.then(|master| {
             *master.topology.write() = topology;
             master.begin_epoch();
+            master.has_new_topology.notify_one();
         });
         self.commit_own(change).await
     }
@@ -79,10 +80,18 @@ impl Master {
         self.confirm_members().await.map_err(MasterError::unavailable)
     }
 
+    pub async fn await_new_topology(&self) {
+        self.has_new_topology.notified().await;
+    }
+
+    pub fn whereabouts(&self) -> Whereabouts {
+        let added =
+            self.topology().present().filter(|member| member.is_added).map(|member| member.path.clone()).collect();
+        Whereabouts { store: self.drives.store().clone(), added }
+    }
+
     async fn confirm_members(&self) -> Result<(), drive::DriveError> {
-        let topology = self.topology();
-        let added: Vec<PathBuf> =
-            topology.present().filter(|member| member.is_added).map(|member| member.path.clone()).collect();
+        let (topology, added) = (self.topology(), self.whereabouts().added);
         let members: Vec<_> = topology.members.iter().filter_map(|member| self.drives.get(member.drive)).collect();
         join_all(members.iter().map(|drive| drive.confirm(&added))).await.into_iter().collect()
     }

@@ -63,6 +63,11 @@ pub struct Census {
 }
 
 impl Tally {
+    /// Before parity.
+    pub fn data_bytes(&self) -> u64 {
+        self.shard_bytes * self.group.layout.data() as u64
+    }
+
     /// A chunk joins a group with its first commit.
     pub fn of(record: &ChunkRecord) -> Option<Self> {
         let ChunkRecord { chunk, usage, .. } = record;

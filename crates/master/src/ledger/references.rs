@@ -65,5 +65,5 @@ pub fn locate(view: &dyn View, chunk: ChunkId, generation: Option<Generation>, p
         found = is_covered.then(|| Place { run, offset: offset + within as u32, length: place.length });
         Ok(ControlFlow::Break(()))
     })?;
-    found.ok_or_else(|| io::Error::other(format!("the map of chunk {chunk} lacks an extent")))
+    found.ok_or_else(|| record::inconsistency(format!("the map of chunk {chunk} lacks an extent")))
 }

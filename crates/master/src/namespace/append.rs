@@ -60,7 +60,7 @@ impl Master {
         let present = self.object_at(keys::object(bucket, &name.key)).await?;
         let size = present.as_ref().map_or(0, |object| object.summary.size);
         if size != offset {
-            return Err(MasterError::WrongOffset { size });
+            return Err(present.map_or(MasterError::NoSuchKey, |_| MasterError::WrongOffset { size }));
         }
         when.check(present.as_ref().map(|object| &object.summary))?;
         if present.as_ref().map(|object| object.id) != base {
@@ -104,7 +104,8 @@ impl Master {
     /// No client sees this part, so it needs no digests.
     fn cut_part(&self, object: &mut Object) -> Result<Part, MasterError> {
         object.parts += 1;
-        if object.parts > MOST_PARTS {
+        // Appends may add as many as an upload can have.
+        if object.parts > 2 * MOST_PARTS {
             return Err(MasterError::TooManyParts);
         }
         let extents: Vec<Extent> = object.extents.drain(..object.extents.len() - LONGEST_TAIL / 2).collect();

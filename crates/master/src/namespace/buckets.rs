@@ -123,7 +123,7 @@ impl Buckets for Master {
         self.check_empty(&whole.bucket).await?;
         let tree = self.tree(&whole)?;
         self.snapshots.check_tree(&tree)?;
-        self.snapshots.forget(&mut change, &tree);
+        self.snapshots.forget(&mut change, &tree, false);
         Self::retire_bucket(&mut change, self.bucket(&whole.bucket).await?);
         self.commit(change).await
     }

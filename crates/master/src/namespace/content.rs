@@ -75,9 +75,9 @@ impl Change {
 
     /// Names the owner of `extents`. If they had another, `shared` is the protection that they must have.
     pub(crate) fn refer(&mut self, holder: ObjectId, owner: Owner, extents: &[Extent], shared: Option<Protection>) {
-        for &Extent { chunk, place } in extents {
-            self.put(&keys::reference(chunk, place.address(), holder), &Reference { place, owner });
-            self.chunk_edits.extend(shared.map(|asked| (chunk, ChunkEdit::Shared(asked))));
+        for &extent in extents {
+            self.put(&keys::reference(extent, holder), &Reference { place: extent.place, owner });
+            self.chunk_edits.extend(shared.map(|asked| (extent.chunk, ChunkEdit::Shared(asked))));
         }
     }
 
@@ -93,7 +93,7 @@ impl Change {
 
     pub(crate) fn let_go(&mut self, holder: ObjectId, extents: &[Extent], were_live: bool) {
         for extent in extents {
-            self.batch.delete(&keys::reference(extent.chunk, extent.place.address(), holder));
+            self.batch.delete(&keys::reference(*extent, holder));
         }
         self.count(extents, |length| Usage {
             references: -1,

@@ -92,7 +92,7 @@ impl fmt::Display for Scope {
 
 impl Tree {
     /// Its keys in the table that `key` makes them for.
-    pub fn range(&self, key: fn(BucketId, &str) -> Vec<u8>) -> Range<Vec<u8>> {
+    pub(crate) fn range(&self, key: fn(BucketId, &str) -> Vec<u8>) -> Range<Vec<u8>> {
         let start = key(self.bucket, &self.scope.key);
         let end = if self.scope.is_prefix() { keys::after(&start) } else { keys::next(&start) };
         start..end

@@ -6,11 +6,10 @@ use chunks::{Extent, Stored};
 
 use super::content::Content;
 use super::listing::{self, ListQuery, Page};
-use super::locks::{Lock, Mode, key_path};
+use super::locks::{self, Lock, Mode, key_path};
 use super::reading::{self, Reading, Selection};
 use super::{
     Appendix, Attribute, Buckets, Checksum, Etag, Name, Object, Rename, StorageClass, Summary, TrashVersion, fences,
-    trash,
 };
 use crate::commit::Change;
 use crate::ledger::Owner;
@@ -148,7 +147,7 @@ impl Master {
     /// The name's bucket, unless the name is in a read-only snapshot.
     pub(super) fn alterable(&self, name: &Name) -> Result<BucketId, MasterError> {
         let bucket = self.bucket_id(&name.bucket)?;
-        self.snapshots.check_key(bucket, &name.key).map(|()| bucket)
+        self.snapshots.check_key(bucket, &name.bucket, &name.key).map(|()| bucket)
     }
 
     pub(super) fn new_object(
@@ -170,7 +169,7 @@ impl Master {
     /// What keeps the source as it is, under its name or in the trash.
     pub(super) fn source_lock(&self, source: &CopySource) -> Result<Lock, MasterError> {
         Ok(match source.hidden {
-            Some(_) => trash::lock(self.bucket_id(&source.name.bucket)?),
+            Some(_) => locks::trash(self.bucket_id(&source.name.bucket)?, Mode::Read),
             None => source.name.lock(Mode::Read),
         })
     }
@@ -265,16 +264,16 @@ impl Objects for Master {
 
     async fn delete(
         &self,
-        bucket: &str,
+        name: &str,
         keys: &[(String, Conditions)],
     ) -> Result<Vec<Result<(), MasterError>>, MasterError> {
-        let leaves: Vec<_> = keys.iter().map(|(key, _)| (key_path(bucket, key), Mode::Write)).collect();
+        let leaves: Vec<_> = keys.iter().map(|(key, _)| (key_path(name, key), Mode::Write)).collect();
         let mut change = Change::under(self.locks.take(leaves).await?);
-        let bucket = self.bucket_id(bucket)?;
+        let bucket = self.bucket_id(name)?;
         self.check_writable()?;
         let (mut outcomes, mut deleted) = (Vec::with_capacity(keys.len()), std::collections::BTreeSet::new());
         for (key, when) in keys {
-            if let Err(refusal) = self.snapshots.check_key(bucket, key) {
+            if let Err(refusal) = self.snapshots.check_key(bucket, name, key) {
                 outcomes.push(Err(refusal));
                 continue;
             }

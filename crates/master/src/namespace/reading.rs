@@ -79,7 +79,7 @@ impl Selected {
                 Some(last) => last,
                 None => {
                     let start = record::get::<(Arc<Chunk>, Option<Generation>)>(view, &keys::chunk(extent.chunk))?;
-                    start.ok_or_else(|| io::Error::other(format!("chunk {} has no record", extent.chunk)))?
+                    start.ok_or_else(|| record::inconsistency(format!("chunk {} has no record", extent.chunk)))?
                 }
             };
             self.pieces

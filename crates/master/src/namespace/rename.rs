@@ -91,7 +91,11 @@ impl Master {
             }
         };
         source_when.check(Some(&object.summary))?;
-        self.vacate(&mut change, bucket, &to.key, &when).await?;
+        match self.vacate(&mut change, bucket, &to.key, &when).await {
+            // A 404 would be taken to mean the source.
+            Err(MasterError::NoSuchKey) => return Err(MasterError::PreconditionFailed),
+            outcome => outcome?,
+        }
         change.put(&keys::object(bucket, &to.key), &object);
         self.commit(change).await.map(|()| Some(object.summary))
     }

@@ -15,7 +15,8 @@ const MOST_SNAPSHOTS: usize = 10_000;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Snapshot {
-    pub source: Scope,
+    /// Its bucket has the name that it had then.
+    pub source: Tree,
     pub taken: Timestamp,
     /// As it was taken.
     pub objects: u64,
@@ -31,11 +32,9 @@ pub struct Snapshots(RwLock<BTreeMap<Vec<u8>, Snapshot>>);
 /// Each snapshot, with its key in its bucket.
 type Found = Vec<(String, Snapshot)>;
 
-fn refuse_read_only(found: Found) -> Result<(), MasterError> {
-    found
-        .into_iter()
-        .find(|(_, snapshot)| snapshot.is_read_only)
-        .map_or(Ok(()), |(key, _)| Err(MasterError::ReadOnly(key)))
+fn refuse_read_only(bucket: &str, found: Found) -> Result<(), MasterError> {
+    let read_only = found.into_iter().find(|(_, snapshot)| snapshot.is_read_only);
+    read_only.map_or(Ok(()), |(key, _)| Err(MasterError::ReadOnly(Scope { bucket: bucket.into(), key })))
 }
 
 impl Change {
@@ -74,12 +73,13 @@ impl Snapshots {
     }
 
     /// Whether the key may change. The answer holds for as long as the key is locked.
-    pub(super) fn check_key(&self, bucket: BucketId, key: &str) -> Result<(), MasterError> {
-        refuse_read_only(self.around(bucket, key))
+    pub(super) fn check_key(&self, bucket: BucketId, name: &str, key: &str) -> Result<(), MasterError> {
+        refuse_read_only(name, self.around(bucket, key))
     }
 
     pub(super) fn check_tree(&self, tree: &Tree) -> Result<(), MasterError> {
-        self.check_key(tree.bucket, &tree.scope.key).and_then(|()| refuse_read_only(self.within(tree)))
+        self.check_key(tree.bucket, &tree.scope.bucket, &tree.scope.key)?;
+        refuse_read_only(&tree.scope.bucket, self.within(tree))
     }
 
     pub(super) fn add(&self, change: &mut Change, tree: &Tree, snapshot: Snapshot) -> Result<(), MasterError> {
@@ -92,30 +92,40 @@ impl Snapshots {
         Ok(())
     }
 
-    pub(super) fn forget(&self, change: &mut Change, tree: &Tree) {
-        self.within(tree).iter().for_each(|(key, _)| change.file_snapshot(keys::snapshot(tree.bucket, key), None));
+    /// Unlists the snapshots in `tree`. With `keeps_own`, one that is the tree itself stays.
+    pub(super) fn forget(&self, change: &mut Change, tree: &Tree, keeps_own: bool) {
+        for (key, _) in self.within(tree).iter().filter(|(key, _)| !keeps_own || *key != tree.scope.key) {
+            change.file_snapshot(keys::snapshot(tree.bucket, key), None);
+        }
     }
 
+    /// A snapshot that takes its source's place is the live data again.
     pub(super) fn relocate(&self, change: &mut Change, from: &Tree, to: &Tree) {
-        self.forget(change, from);
+        self.forget(change, from, false);
         for (key, snapshot) in self.within(from) {
-            let key = keys::snapshot(to.bucket, &from.scope.translate(&key, &to.scope));
-            change.file_snapshot(key, Some(Snapshot { made_bucket: false, ..snapshot }));
+            let key = from.scope.translate(&key, &to.scope);
+            if (to.bucket, &key) != (snapshot.source.bucket, &snapshot.source.scope.key) {
+                change
+                    .file_snapshot(keys::snapshot(to.bucket, &key), Some(Snapshot { made_bucket: false, ..snapshot }));
+            }
         }
     }
 }
 
 fn no_snapshot(scope: &Scope) -> MasterError {
-    MasterError::refused(format!("{scope} is not a snapshot; see `shardwell snapshot list`"))
+    let hint = if scope.is_prefix() { "" } else { "end a prefix with a slash, or " };
+    MasterError::refused(format!("{scope} is not a snapshot; {hint}see `shardwell snapshot list`"))
 }
 
 impl Master {
-    /// The oldest first.
+    /// The oldest first, with the names that their sources' buckets have now.
     pub fn list_snapshots(&self) -> Vec<(Scope, Snapshot)> {
         let buckets = self.buckets_by_id();
         let entry = |(key, snapshot): (&Vec<u8>, &Snapshot)| {
             let bucket = buckets.get(&BucketId(keys::first_number(key)))?.name.clone();
-            Some((Scope { bucket, key: keys::name_in(key, 0) }, snapshot.clone()))
+            let mut snapshot = snapshot.clone();
+            buckets.get(&snapshot.source.bucket).inspect(|now| snapshot.source.scope.bucket = now.name.clone());
+            Some((Scope { bucket, key: keys::name_in(key, 0) }, snapshot))
         };
         let mut all: Vec<_> = self.snapshots.0.read().iter().filter_map(entry).collect();
         all.sort_by_key(|(_, snapshot)| snapshot.taken);
@@ -130,7 +140,7 @@ impl Master {
         let own = others.iter().position(|(key, _)| *key == scope.key).ok_or_else(|| no_snapshot(scope))?;
         let (_, snapshot) = others.remove(own);
         others.extend(self.snapshots.around(tree.bucket, &scope.key).into_iter().filter(|(key, _)| *key != scope.key));
-        refuse_read_only(others)?;
+        refuse_read_only(&scope.bucket, others)?;
         if snapshot.made_bucket {
             Self::retire_bucket(&mut change, self.bucket(&scope.bucket).await?);
         }
@@ -145,8 +155,18 @@ impl Master {
     ) -> Result<(Scope, Counted), MasterError> {
         let (key, Snapshot { source, .. }) =
             self.snapshots.around(self.tree(part)?.bucket, &part.key).pop().ok_or_else(|| no_snapshot(part))?;
-        let key = Scope { key, ..part.clone() }.translate(&part.key, &source);
-        let to = to.unwrap_or(Scope { key, ..source });
+        let key = Scope { key, ..part.clone() }.translate(&part.key, &source.scope);
+        let to = match (to, self.buckets_by_id().get(&source.bucket)) {
+            (Some(to), _) => to,
+            (None, Some(bucket)) => Scope { bucket: bucket.name.clone(), key },
+            (None, None) if self.bucket_id(&source.scope.bucket).is_err() => Scope { key, ..source.scope },
+            (None, None) => {
+                return Err(MasterError::refused(format!(
+                    "{part} was taken from an earlier bucket called {:?}; give a destination",
+                    source.scope.bucket
+                )));
+            }
+        };
         self.transfer(part, &to, Transfer::Restore, true).await.map(|counted| (to, counted))
     }
 }

@@ -7,7 +7,7 @@ use seams::Timestamp;
 use serde_bytes::ByteBuf;
 
 use super::content::Content;
-use super::locks::{Lock, Mode, key_path, prefix_path};
+use super::locks::{self, Lock, Mode, key_path, prefix_path};
 use super::{Bucket, Name, Object, Scope, Summary, TrashVersion, fences};
 use crate::commit::Change;
 use crate::{BucketId, Master, MasterError, keys, record};
@@ -58,9 +58,9 @@ impl Trashed {
     }
 }
 
-/// No bucket has such a name. Deletes only add to the trash, so they need not take it.
+/// Deletes only add to the trash, so they need not take it.
 pub(super) fn lock(bucket: BucketId) -> Lock {
-    (prefix_path(&format!("trash {}", bucket.0), ""), Mode::Write)
+    locks::trash(bucket, Mode::Write)
 }
 
 impl Change {
@@ -185,6 +185,7 @@ impl Master {
         }
         // Open chunks hold their garbage until they are sealed.
         self.begin_epoch();
+        self.work.reconsider();
         Ok(total)
     }
 
@@ -207,6 +208,12 @@ impl Master {
 
     /// Brings back a deleted bucket too.
     pub async fn restore(&self, scope: &Scope, how: &Restore) -> Result<Restored, MasterError> {
+        if !scope.key.is_empty() {
+            let first = self.list_trash(&scope.bucket, &scope.key, None).await?;
+            if !first.iter().any(|entry| scope.includes(&entry.key)) {
+                return Ok(Restored::default());
+            }
+        }
         let bucket = self.revive_bucket(&scope.bucket).await?;
         self.await_removals(bucket, &scope.key).await?;
         let (began, now) = (self.ids.next(), self.seams.clock.now());
@@ -251,7 +258,7 @@ impl Master {
                 && let Some(entry) = entries.split_off_first()
             {
                 let Some(content) = self.content_at(entry.hidden(bucket)).await? else { continue };
-                if self.snapshots.check_key(bucket, &entry.key).is_err() {
+                if self.snapshots.check_key(bucket, name, &entry.key).is_err() {
                     tally.kept += 1;
                     continue;
                 }

@@ -26,6 +26,8 @@ pub enum Transfer {
 pub struct Counted {
     pub objects: u64,
     pub bytes: u64,
+    /// Objects that went to the trash to make way.
+    pub replaced: u64,
 }
 
 fn check_shapes(from: &Scope, to: &Scope) -> Result<(), MasterError> {
@@ -118,13 +120,11 @@ impl Master {
         check_shapes(from, to)?;
         let mut change = Change::under(self.locks.take(locks_for(&[from, to])).await?);
         let from = self.tree(from)?;
-        if how == Transfer::Rename {
-            self.snapshots.check_tree(&from)?;
-        }
         let makes_bucket = to.key.is_empty() && self.bucket_id(&to.bucket).is_err();
         let target = if makes_bucket {
             let model = Bucket { name: to.bucket.clone(), ..Bucket::clone(&*self.bucket(&from.scope.bucket).await?) };
             if how == Transfer::Rename && from.scope.key.is_empty() {
+                self.snapshots.check_key(from.bucket, &from.scope.bucket, "")?;
                 return self.rename_bucket(change, from, model).await;
             }
             self.check_room_for_bucket()?;
@@ -136,34 +136,38 @@ impl Master {
         };
         let to = Tree { bucket: target.id, scope: to.clone() };
         self.snapshots.check_tree(&to)?;
+        if how == Transfer::Rename {
+            self.snapshots.check_tree(&from)?;
+        }
         if !replaces && self.has_objects(to.range(keys::object)).await? {
             return Err(MasterError::occupied(&to.scope));
         }
-        let (counted, open) = self.vet(&from, &to.scope, &target).await?;
-        if counted.objects == 0 && !from.scope.key.is_empty() {
+        let (mut counted, open) = self.vet(&from, &to.scope, &target).await?;
+        // An empty bucket is a source only for a new bucket, or as a snapshot to go back to.
+        let may_be_empty = from.scope.key.is_empty() && (makes_bucket || how == Transfer::Restore);
+        if counted.objects == 0 && !may_be_empty {
             return Err(missing(&from.scope));
         }
         if how != Transfer::Rename && self.is_full() {
             return Err(WriteError::Full.into());
         }
 
-        if how != Transfer::Restore {
-            self.snapshots.forget(&mut change, &to);
-        }
+        self.snapshots.forget(&mut change, &to, how == Transfer::Restore);
         let (verb, step): (_, fn(_, _) -> _) = match how {
             Transfer::Rename => {
                 self.snapshots.relocate(&mut change, &from, &to);
                 ("rename", Step::Move)
             }
             Transfer::Snapshot { is_read_only } => {
-                let (source, taken, Counted { objects, bytes }) = (from.scope.clone(), self.seams.clock.now(), counted);
+                let (source, taken, Counted { objects, bytes, .. }) = (from.clone(), self.seams.clock.now(), counted);
                 let snapshot = Snapshot { source, taken, objects, bytes, is_read_only, made_bucket: makes_bucket };
                 self.snapshots.add(&mut change, &to, snapshot)?;
                 ("snapshot", Step::Copy)
             }
             Transfer::Restore => ("restore", Step::Copy),
         };
-        let objects = counted.objects + self.count(&to).await?.objects;
+        counted.replaced = self.count(&to).await?.objects;
+        let objects = counted.objects + counted.replaced;
         let operation = Operation { title: format!("{verb} of {} to {}", from.scope, to.scope), objects, done: 0 };
         self.carry_out(change, operation, vec![Step::Clear(to.clone()), step(from, to)]).await?;
         if matches!(how, Transfer::Snapshot { .. }) {
@@ -197,7 +201,7 @@ impl Master {
 
     pub(super) async fn clear(self: &Arc<Self>, mut change: Change, tree: Tree) -> Result<Counted, MasterError> {
         let counted = self.count(&tree).await?;
-        self.snapshots.forget(&mut change, &tree);
+        self.snapshots.forget(&mut change, &tree, false);
         let operation = Operation { title: format!("removal of {}", tree.scope), objects: counted.objects, done: 0 };
         self.carry_out(change, operation, vec![Step::Clear(tree)]).await.map(|()| counted)
     }

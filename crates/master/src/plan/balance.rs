@@ -1,6 +1,6 @@
 //! Rebalancing, from the fullest to the emptiest; and whether drives that are to leave can be spared.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use drive::{DriveId, SetId};
 
@@ -50,8 +50,8 @@ impl SetView {
 }
 
 impl Fleet {
-    /// At most one move within each set, and one out of it. A set waits while any of its drives is away.
-    pub(super) fn rebalance(&self, census: &Census) -> Vec<Order> {
+    /// At most one move within each set, and one out of it. A set waits while it is `busy` or has a drive away.
+    pub(super) fn rebalance(&self, census: &Census, busy: &BTreeSet<SetId>) -> Vec<Order> {
         let mut movable: BTreeMap<SetId, Movable> = BTreeMap::new();
         for (id, tally) in census.groups() {
             let is_settled = matches!(tally.group.standing, Standing::Dense | Standing::Loose);
@@ -59,7 +59,8 @@ impl Fleet {
                 movable.entry(tally.group.set).or_default().push((id, tally));
             }
         }
-        let whole = self.sets.values().filter(|set| set.members.iter().all(DriveView::is_open));
+        let whole =
+            self.sets.values().filter(|set| !busy.contains(&set.id) && set.members.iter().all(DriveView::is_open));
         let sets = by_fill(whole.map(|set| (set, set.fill())).collect(), |&(_, fill)| fill);
         let mut orders = Vec::new();
         for &(from, from_fill) in sets.iter().rev() {
@@ -71,9 +72,7 @@ impl Fleet {
                     let most_shard_bytes = most as u64 / tally.group.layout.shards() as u64;
                     let (layout, _) = (tally.shard_bytes / tally.chunks <= most_shard_bytes)
                         .then(|| to.layouts_for(&tally.group, from))??;
-                    // Only `recode` changes a layout, unless the chunk must leave.
-                    let fits = layout == tally.group.layout && to.can_hold_whole(layout, true);
-                    fits.then(|| order(id, Task::Move { to: Some(to.id), most_shard_bytes }, most))
+                    to.can_hold_whole(layout).then(|| order(id, Task::Move { to: Some(to.id), most_shard_bytes }, most))
                 })
             };
             orders.extend(sets.iter().find_map(move_to));

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use drive::{DriveId, SetId};
+use erasure::{Layout, Protection};
 
 /// A drive with less room than this gets no new shard.
 const LEAST_ROOM_BYTES: u64 = 1 << 20;
@@ -41,6 +42,8 @@ pub struct SetView {
 pub struct Fleet {
     pub sets: BTreeMap<SetId, SetView>,
     pub upgrades_parity: bool,
+    /// What the store asks for by default.
+    pub protection: Protection,
 }
 
 /// How much of some drives' space is taken.
@@ -134,11 +137,20 @@ impl Fleet {
             .is_some_and(|drive| drive.attendance == Attendance::Online)
     }
 
-    /// No set has room to spare, so the trash must give way.
+    /// Each set that has write quorum, with the layout of its new data.
+    fn writable(&self) -> impl Iterator<Item = (&SetView, Layout)> {
+        self.sets.values().filter_map(|set| Some((set, set.writable_layout(self.protection).ok()?)))
+    }
+
+    /// No set that takes writes has room to spare.
     pub fn is_short_of_space(&self) -> bool {
         let is_short =
             |set: &SetView| set.open().filter(|drive| !drive.is_low).count() < set.open().count().min(set.size.into());
-        let mut open = self.sets.values().filter(|set| set.open().next().is_some()).peekable();
-        open.peek().is_some() && open.all(is_short)
+        self.writable().next().is_some() && self.writable().all(|(set, _)| is_short(set))
+    }
+
+    /// Whether purged bytes could be made room of.
+    pub fn can_reclaim(&self) -> bool {
+        self.writable().any(|(set, layout)| set.can_compact(layout, true))
     }
 }

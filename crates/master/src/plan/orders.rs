@@ -7,7 +7,7 @@ use drive::{DriveId, SetId};
 use erasure::{Code, Layout};
 use serde::{Deserialize, Serialize};
 
-use super::{DriveView, Fleet, SetView};
+use super::{Attendance, DriveView, Fleet, SetView};
 use crate::ledger::{Census, Group, Standing, Tally};
 
 /// The kinds of background work, the most pressing first.
@@ -95,7 +95,7 @@ impl Fleet {
     pub fn refuges<'a>(&'a self, group: &'a Group) -> impl Iterator<Item = (&'a SetView, (Layout, Layout))> {
         let others = self.sets.values().filter(|set| set.id != group.set);
         let fitting = others.filter_map(|set| Some((set, set.layouts_for(group, self.sets.get(&group.set)?)?)));
-        fitting.filter(|(set, (layout, _))| set.can_hold_whole(*layout, true))
+        fitting.filter(|(set, (layout, _))| set.can_hold_whole(*layout))
     }
 
     /// Repair or draining, if the group needs it and it can be done.
@@ -109,9 +109,15 @@ impl Fleet {
         if kept.len() == shards || sources < group.layout.read_quorum() {
             return None;
         }
-        let task = if !set.spares(&kept, shards).is_empty() {
+        let mut bad = group.damaged.iter().chain(&group.stale).filter_map(|&drive| set.member(drive));
+        let may_serve = |drive: &&DriveView| {
+            drive.attendance == Attendance::Offline
+                || kept.iter().any(|holder| holder.id == drive.id)
+                || drive.has_room()
+        };
+        let task = if bad.any(DriveView::is_open) || !set.spares(&kept, shards).is_empty() {
             Task::Rebuild
-        } else if set.members.iter().filter(|drive| drive.is_staying()).count() < shards {
+        } else if set.members.iter().filter(|drive| drive.is_staying()).filter(may_serve).count() < shards {
             self.refuges(group).next().map(|_| Task::Move { to: None, most_shard_bytes: u64::MAX })?
         } else {
             return None;
@@ -132,12 +138,27 @@ impl Fleet {
             Standing::Leased => None,
             Standing::Empty => collect(Task::Drop),
             _ => self.mend(set?, group).or_else(|| {
-                let can_compact =
-                    set?.can_hold_whole(group.layout, false) && !group.is_lost(|d| self.is_online(group.set, d));
+                let can_compact = set?.can_compact(group.layout, is_short_of_space)
+                    && !group.is_lost(|d| self.is_online(group.set, d));
                 collect(Task::Compact).filter(|_| is_wasteful && can_compact)
             }),
         }?;
-        Some(Order { rank, group: id, task, bytes: tally.shard_bytes * group.layout.data() as u64 })
+        Some(Order { rank, group: id, task, bytes: tally.data_bytes() })
+    }
+
+    /// The bytes that need repair or compaction, and for which nothing can be ordered.
+    pub fn stranded(&self, census: &Census, duty: Duty) -> Option<u64> {
+        let is_short = self.is_short_of_space();
+        let needs = |group: &Group| match (duty, group.standing) {
+            (_, Standing::Leased | Standing::Empty) => false,
+            (Duty::Repair, _) => {
+                group.holders.iter().filter(|&&drive| self.is_online(group.set, drive)).count() < group.layout.shards()
+            }
+            (duty, standing) => duty == Duty::Collection && standing == Standing::Sparse,
+        };
+        let stranded =
+            census.groups().filter(|(id, tally)| needs(&tally.group) && self.order_for(*id, tally, is_short).is_none());
+        stranded.map(|(_, tally)| tally.data_bytes()).reduce(|a, b| a + b)
     }
 
     /// All that can be done now, the most pressing first.
@@ -145,9 +166,14 @@ impl Fleet {
         let is_short = self.is_short_of_space();
         let mut orders: Vec<Order> =
             census.groups().filter_map(|(id, tally)| self.order_for(id, tally, is_short)).collect();
-        if orders.iter().all(|order| order.rank.duty == Duty::Collection) {
-            orders.extend(self.rebalance(census));
-        }
+        // The repair of a lost chunk may never end, so nothing waits for it.
+        let pressing = orders.iter().filter(|order| order.rank.duty != Duty::Collection);
+        let groups = pressing.filter_map(|order| Some(&census.group(order.group)?.group));
+        let busy = groups
+            .filter(|group| !group.is_lost(|drive| self.is_online(group.set, drive)))
+            .map(|group| group.set)
+            .collect();
+        orders.extend(self.rebalance(census, &busy));
         orders.sort_by_key(|order| order.rank);
         orders
     }

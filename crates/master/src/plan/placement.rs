@@ -84,16 +84,31 @@ impl SetView {
         if has_room { Ok(layout) } else { Err(WriteError::Full) }
     }
 
-    /// Compaction makes room, so it needs none.
-    pub fn can_hold_whole(&self, layout: Layout, needs_room: bool) -> bool {
-        self.open().filter(|drive| !needs_room || drive.has_room()).count() >= layout.shards()
+    pub fn can_hold_whole(&self, layout: Layout) -> bool {
+        self.with_room().len() >= layout.shards()
     }
 
-    /// For a rewrite, which must have every shard.
-    pub fn place_whole(&self, layout: Layout, configured: Layout, needs_room: bool, dice: u64) -> Option<Placement> {
-        let open =
-            if needs_room || self.can_hold_whole(layout, true) { self.with_room() } else { self.open().collect() };
-        self.can_hold_whole(layout, needs_room).then(|| Placement { configured, ..self.seat(&open, layout, dice) })
+    /// For a move or a recode, which must have every shard.
+    pub fn place_whole(&self, layout: Layout, configured: Layout, dice: u64) -> Option<Placement> {
+        self.can_hold_whole(layout).then(|| Placement { configured, ..self.seat(&self.with_room(), layout, dice) })
+    }
+
+    /// Compaction makes room, so it needs none. When writes depend on it, it also does without the drives that are
+    /// offline, as long as a shard is left to spare.
+    pub fn can_compact(&self, layout: Layout, is_short_of_space: bool) -> bool {
+        let (open, members) = (self.open().count(), self.members.iter().filter(|drive| !drive.is_leaving).count());
+        open >= layout.shards() || (is_short_of_space && open > layout.read_quorum() && members >= layout.shards())
+    }
+
+    pub fn place_compacted(
+        &self,
+        &Chunk { layout, configured, .. }: &Chunk,
+        is_short_of_space: bool,
+        dice: u64,
+    ) -> Option<Placement> {
+        let anywhere = || Placement { configured, ..self.seat(&self.open().collect::<Vec<_>>(), layout, dice) };
+        self.place_whole(layout, configured, dice)
+            .or_else(|| self.can_compact(layout, is_short_of_space).then(anywhere))
     }
 
     /// Where each shard should be written that is not current, or is on a drive that is not staying.
@@ -102,9 +117,11 @@ impl SetView {
         let staying = |shard: &Shard| self.member(shard.drive).filter(|drive| drive.is_staying());
         let (mut kept, mut targets, mut homeless) = (Vec::new(), Vec::new(), Vec::new());
         for (index, shard) in chunk.shards.iter().enumerate() {
+            // A whole file that is replaced gives back what the new one takes.
+            let needs_no_room = chunk.was_written_to(index, chunk.blocks);
             match staying(shard) {
                 Some(drive) if shard.state == ShardState::Current => kept.push(drive),
-                Some(drive) if drive.has_room() => {
+                Some(drive) if drive.has_room() || (drive.is_open() && needs_no_room) => {
                     kept.push(drive);
                     targets.push((index, drive.id));
                 }

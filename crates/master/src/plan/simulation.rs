@@ -47,7 +47,8 @@ impl Store {
             let members = (set * members..(set + 1) * members).map(|number| drive(number, capacity(number))).collect();
             (set_id(set), SetView { id: set_id(set), size: 16, members })
         };
-        let fleet = Fleet { sets: (0..sets).map(set).collect(), upgrades_parity: true };
+        let fleet =
+            Fleet { sets: (0..sets).map(set).collect(), upgrades_parity: true, protection: Protection::Default };
         Self { fleet, census: Census::default(), groups: BTreeMap::new(), random: fastrand::Rng::with_seed(1) }
     }
 
@@ -125,8 +126,7 @@ impl Store {
                 let group = Tally::of(&record).unwrap().group;
                 let (set, layouts) =
                     self.fleet.refuges(&group).find(|(set, _)| to.is_none_or(|to| to == set.id)).unwrap();
-                chunk =
-                    set.place_whole(layouts.0, layouts.1, true, 0).unwrap().chunk(chunk.id, FileId(0), chunk.version);
+                chunk = set.place_whole(layouts.0, layouts.1, 0).unwrap().chunk(chunk.id, FileId(0), chunk.version);
             }
             Task::Compact | Task::Drop => unreachable!("nothing is deleted here"),
         }
@@ -222,6 +222,27 @@ fn chunks_leave_a_set_that_has_no_spare() {
     store.set_attendance(&[5], Attendance::Gone);
     store.settle();
     assert!(store.census.tallies().all(|tally| tally.group.set == set_id(1)));
+}
+
+#[test]
+fn chunks_leave_a_set_whose_replacement_drive_is_too_small() {
+    let mut store = Store::new(2, 16, |_| TIB);
+    store.write(40);
+    store.fleet.sets.get_mut(&set_id(0)).unwrap().members[5] = drive(1005, 0);
+    assert_eq!(store.fleet.stranded(&store.census, Duty::Repair), None);
+    store.settle();
+    assert!(store.census.tallies().all(|tally| tally.group.set == set_id(1)));
+}
+
+#[test]
+fn a_set_without_write_quorum_is_no_relief_for_a_full_one() {
+    let mut store = Store::new(2, 16, |_| TIB);
+    store.drives().take(16).for_each(|drive| drive.is_low = true);
+    assert!(!store.fleet.is_short_of_space());
+    store.set_attendance(&[16, 17, 18, 19, 20], Attendance::Offline);
+    assert!(store.fleet.is_short_of_space() && store.fleet.can_reclaim());
+    store.set_attendance(&[0, 1, 2, 3], Attendance::Offline);
+    assert!(!store.fleet.can_reclaim(), "compaction would leave no shard to spare");
 }
 
 #[test]

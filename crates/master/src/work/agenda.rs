@@ -34,6 +34,7 @@ pub struct ScrubPass {
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Scrubbed {
+    pub id: u64,
     pub finished: Timestamp,
     pub chunks: u64,
     pub damaged_shards: u64,
@@ -46,7 +47,7 @@ pub struct Recode {
     pub prefix: String,
     /// Nobody asked for it: it only adds replicas to chunks that have too few.
     pub fills_replicas: bool,
-    /// The key of the next object.
+    /// The key of the next object or, for replicas, chunk.
     pub cursor: Vec<u8>,
 }
 

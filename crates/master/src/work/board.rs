@@ -1,4 +1,4 @@
-//! What the background tasks share in memory, and the progress that `status` shows.
+//! What the background tasks share in memory.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -10,11 +10,11 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
+use super::Agenda;
 use super::audit::Audits;
 use super::findings::Survey;
 use super::garbage::Garbage;
-use super::{Agenda, Scrubbed};
-use crate::{Duty, Master, Membership};
+use crate::{Duty, Master};
 
 /// The pace of a duty is measured anew after a break this long.
 const BREAK: Duration = Duration::from_secs(30);
@@ -35,7 +35,7 @@ pub struct Board {
     pub(super) audits: Mutex<Audits>,
     pub(super) audited: Notify,
     pub(super) survey: Mutex<Survey>,
-    /// Counts changes of settings, after which what was worked out from them is void.
+    /// Counts changes of settings and purges, after which what was worked out from them is void.
     pub(super) revision: AtomicU64,
     /// Objects purged since the catalog last shrank.
     pub(super) purged: AtomicU64,
@@ -47,22 +47,6 @@ struct Meter {
     began: Instant,
     latest: Instant,
     bytes: u64,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Activity {
-    Running,
-    Paused,
-    /// It has work that cannot be done now, for want of a drive or of room.
-    Blocked,
-}
-
-pub struct Progress {
-    pub duty: Duty,
-    pub activity: Activity,
-    /// Of data, before parity.
-    pub bytes_left: u64,
-    pub time_left: Option<Duration>,
 }
 
 /// The sole right to work on a chunk.
@@ -133,60 +117,13 @@ impl Board {
         }
     }
 
-    fn is_blocked(&self, duty: Duty) -> bool {
+    pub(super) fn is_blocked(&self, duty: Duty) -> bool {
         self.stuck.lock().get(&duty).is_some_and(|since| since.elapsed() > BLOCKED_AFTER)
     }
 
-    fn time_for(&self, duty: Duty, bytes: u64) -> Option<Duration> {
+    pub(super) fn time_for(&self, duty: Duty, bytes: u64) -> Option<Duration> {
         let meters = self.meters.lock();
         let meter = meters.get(&duty).filter(|meter| meter.bytes > 0)?;
         Duration::try_from_secs_f64((meter.latest - meter.began).as_secs_f64() * bytes as f64 / meter.bytes as f64).ok()
-    }
-}
-
-impl Master {
-    pub fn last_scrub(&self) -> Option<Scrubbed> {
-        self.work.agenda.lock().scrubbed
-    }
-
-    /// Each duty that has work or is paused. `recode_bytes` is from `findings`.
-    pub fn progress(&self, recode_bytes: u64) -> Vec<Progress> {
-        // Work passes from reports to the plan, to tasks and to the garbage, so they are read in that order.
-        let is_sealing = self.leases.lock().has_news();
-        let (agenda, fleet) = (self.work.agenda.lock().clone(), self.fleet());
-        let (orders, stored) = {
-            let census = self.census.read();
-            (
-                fleet.orders(&census),
-                census.tallies().map(|tally| tally.shard_bytes * tally.group.layout.data() as u64).sum::<u64>(),
-            )
-        };
-        let busy: Vec<Duty> = self.work.busy.lock().values().copied().collect();
-        let progress = |duty| {
-            let planned =
-                orders.iter().filter(|order| order.rank.duty == duty).map(|order| order.bytes).reduce(|a, b| a + b);
-            let left = match duty {
-                Duty::Repair => planned.or(is_sealing.then_some(0)),
-                Duty::Collection => planned.or((is_sealing || self.work.has_deletable_garbage()).then_some(0)),
-                Duty::Drain => self
-                    .topology()
-                    .present()
-                    .any(|m| m.membership == Membership::Draining)
-                    .then(|| planned.unwrap_or(0)),
-                Duty::Recode => agenda.recodes.first().map(|_| recode_bytes),
-                Duty::Rebalance => planned.filter(|_| !agenda.is_rebalance_cancelled),
-                Duty::Scrub => agenda.scrub.as_ref().map(|pass| stored.saturating_sub(pass.bytes)),
-            };
-            let is_paused = agenda.paused.contains(&duty);
-            let bytes_left = left.or((is_paused || busy.contains(&duty)).then_some(0))?;
-            let activity = match () {
-                () if is_paused => Activity::Paused,
-                () if !busy.contains(&duty) && self.work.is_blocked(duty) => Activity::Blocked,
-                () => Activity::Running,
-            };
-            let time_left = self.work.time_for(duty, bytes_left).filter(|_| activity == Activity::Running);
-            Some(Progress { duty, activity, bytes_left, time_left })
-        };
-        Duty::ALL.into_iter().filter_map(progress).collect()
     }
 }

@@ -11,7 +11,7 @@ use tokio::time::{Instant, sleep};
 
 use super::{TICK, Worker};
 use crate::commit::Change;
-use crate::plan::Placement;
+use crate::plan::{Fleet, Placement};
 use crate::{Bucket, BucketId, Duty, Master, MasterError, keys, record};
 
 const LONGEST_BETWEEN_SCANS: Duration = Duration::from_secs(60);
@@ -28,12 +28,18 @@ impl Master {
             let placed = self.place(protection);
             let last_reclaimed = *self.work.last_reclaimed.lock();
             let is_under_way = last_reclaimed.is_some_and(|at| at.elapsed() < HOPE);
-            let may_begin = || began.elapsed() < HOPE && (self.totals.lock().trash_objects > 0 || self.is_reclaiming());
+            let may_begin =
+                || began.elapsed() < HOPE && (self.would_gain_from_purging(&self.fleet()) || self.is_reclaiming());
             if placed != Err(WriteError::Full) || began.elapsed() > PATIENCE || !(is_under_way || may_begin()) {
                 return placed;
             }
             sleep(TICK / 5).await;
         }
+    }
+
+    fn would_gain_from_purging(&self, fleet: &Fleet) -> bool {
+        let has_trash = self.totals.lock().trash_objects > 0;
+        has_trash && self.work.may_delete() && fleet.can_reclaim()
     }
 
     /// Whether space is on its way back without any more trash being purged.
@@ -143,7 +149,7 @@ impl Worker {
             // Freed space shows only at a drive's next probe. Reclaiming that has stalled is not waited for.
             let quiet_for = master.work.last_reclaimed.lock().map_or(HOPE, |at| at.elapsed());
             let has_settled = quiet_for >= HOPE / 2 || (quiet_for > TICK && !master.is_reclaiming());
-            if fleet.is_short_of_space() && has_settled && master.totals.lock().trash_objects > 0 {
+            if fleet.is_short_of_space() && has_settled && master.would_gain_from_purging(&fleet) {
                 let capacity: u64 =
                     fleet.sets.values().flat_map(|set| set.open()).map(|d| d.used_bytes + d.room_bytes).sum();
                 let wanted = (capacity / 20).clamp(1 << 20, 1 << 30) << rounds_short.min(10);

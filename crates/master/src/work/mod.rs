@@ -17,6 +17,7 @@ mod expiry;
 mod findings;
 mod garbage;
 mod pace;
+mod progress;
 mod readers;
 mod recode;
 mod scheduler;
@@ -24,8 +25,9 @@ mod scrub;
 mod tasks;
 
 pub use agenda::{Agenda, Control, Scrubbed};
-pub use board::{Activity, Board, Progress};
+pub use board::Board;
 pub use findings::Findings;
+pub use progress::{Activity, Progress};
 pub use readers::Readers;
 
 /// How often an idle loop looks whether it has work, or tries again what failed.

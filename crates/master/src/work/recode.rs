@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use chunks::ReworkError;
+use chunks::{Chunk, ReworkError};
 use drive::ChunkId;
 use erasure::{Code, Layout};
 use tokio::time::Instant;
@@ -13,8 +13,9 @@ use super::board::Claim;
 use super::tasks::TaskError;
 use super::{TICK, Worker};
 use crate::ledger::{ChunkRecord, Lease, Owner};
-use crate::{Bucket, BucketId, Duty, Master, Settings, keys};
+use crate::{Bucket, BucketId, Duty, Master, MasterError, Settings, keys, record};
 
+const PAGE_CHUNKS: usize = 1024;
 const REMEMBERED_CHUNKS: usize = 1 << 16;
 
 /// What is asked for, at one moment.
@@ -48,9 +49,12 @@ impl Wishes {
 
 impl Worker {
     pub(super) async fn recode(self) {
-        let (work, mut seen, mut seen_by) = (&self.master.work, BTreeSet::new(), 0);
+        let (work, mut seen, mut seen_by, mut turn) = (&self.master.work, BTreeSet::new(), 0, 0);
         loop {
-            let next = work.agenda.lock().recodes.first().cloned();
+            let next = {
+                let recodes = &work.agenda.lock().recodes;
+                recodes.get(turn % recodes.len().max(1)).cloned()
+            };
             let Some(recode) = next.filter(|_| !work.is_stopped(Duty::Recode)) else {
                 work.note_stuck(Duty::Recode, false);
                 tokio::time::sleep(TICK).await;
@@ -62,15 +66,33 @@ impl Worker {
             let outcome = self.recode_some(&recode, &mut seen).await;
             work.note_stuck(Duty::Recode, outcome.is_err());
             if outcome.is_err() {
+                // One that is blocked must not hold up the others.
+                turn += 1;
                 tokio::time::sleep(TICK).await;
             }
         }
     }
 
+    /// The next chunks to look at, and the cursor after them.
+    async fn walk(&self, recode: &Recode) -> Result<(BTreeSet<ChunkId>, Option<Vec<u8>>), MasterError> {
+        let (master, cursor) = (&self.master, recode.cursor.clone());
+        // The trash and unfinished uploads are filled too, so this goes by chunks and not by names.
+        if recode.fills_replicas {
+            let page = master
+                .catalog
+                .scan(move |view| record::page::<Chunk>(view, keys::CHUNKS, &cursor, PAGE_CHUNKS))
+                .await?;
+            let copied =
+                page.iter().filter(|(_, chunk)| chunk.layout.code() == Code::Copies).map(|(_, chunk)| chunk.id);
+            return Ok((copied.collect(), page.last().map(|(key, _)| keys::next(key))));
+        }
+        let range = keys::under(keys::object(recode.bucket, &recode.prefix));
+        let (page, next) = master.content_page(range.start.max(cursor)..range.end, true).await?;
+        Ok((page.iter().flat_map(|(_, content)| content.chunks()).collect(), next))
+    }
+
     async fn recode_some(&self, recode: &Recode, seen: &mut BTreeSet<ChunkId>) -> Result<(), TaskError> {
-        let (master, range) = (&self.master, keys::under(keys::object(recode.bucket, &recode.prefix)));
-        let (page, next) = master.content_page(range.start.max(recode.cursor.clone())..range.end, true).await?;
-        let chunks: BTreeSet<ChunkId> = page.iter().flat_map(|(_, content)| content.chunks()).collect();
+        let (master, (chunks, next)) = (&self.master, self.walk(recode).await?);
         for chunk in chunks {
             if !seen.contains(&chunk) && master.work.agenda.lock().recodes.iter().any(|current| current.id == recode.id)
             {
@@ -109,7 +131,7 @@ impl Worker {
         }
         let fleet = master.fleet();
         let placement =
-            fleet.sets.get(&record.chunk.set).and_then(|set| set.place_whole(layout, layout, true, master.dice()));
+            fleet.sets.get(&record.chunk.set).and_then(|set| set.place_whole(layout, layout, master.dice()));
         let bytes = needs.bytes();
         self.rewrite(&record, needs, &placement.ok_or(TaskError::Outdated)?, Duty::Recode).await?;
         master.work.note_done(Duty::Recode, began, bytes);

@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::collections::HashMap;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use drive::{ChunkId, DriveId};
@@ -11,9 +12,9 @@ use tokio::time::Instant;
 use super::board::Claim;
 use super::tasks::TaskError;
 use super::{TICK, Worker};
-use crate::ledger::{ChunkRecord, Tally};
+use crate::ledger::{ChunkRecord, Standing, Tally};
 use crate::plan::{Fleet, Order};
-use crate::{Duty, MasterError, Membership, keys, record};
+use crate::{Duty, MasterError, keys, record};
 
 const MOST_TASKS: usize = 4;
 const MOST_TASKS_ON_A_DRIVE: usize = 2;
@@ -63,9 +64,10 @@ impl Schedule {
 impl Worker {
     pub(super) async fn schedule(self) {
         let (master, mut schedule) = (&self.master, Schedule::default());
-        let mut changes = master.drives.changes();
+        let (mut changes, mut revision) = (master.drives.changes(), 0);
         loop {
-            if changes.has_changed().unwrap_or(false) {
+            let current = master.work.revision.load(Relaxed);
+            if std::mem::replace(&mut revision, current) != current || changes.has_changed().unwrap_or(false) {
                 changes.mark_unchanged();
                 schedule.setbacks.clear();
             }
@@ -136,7 +138,12 @@ impl Worker {
                 }
             }
         }
-        let is_draining = master.topology().present().any(|member| member.membership == Membership::Draining);
+        // A drain that only waits for readers or writers to finish is not stuck.
+        let is_leaving =
+            |set, drive| fleet.sets.get(&set).and_then(|set| set.member(drive)).is_some_and(|drive| drive.is_leaving);
+        let is_draining = master.census.read().tallies().any(|Tally { group, .. }| {
+            group.standing != Standing::Leased && group.sources().any(|&drive| is_leaving(group.set, drive))
+        });
         for duty in [Duty::Repair, Duty::Collection, Duty::Drain, Duty::Rebalance] {
             let has_work =
                 orders.iter().any(|(order, _)| order.rank.duty == duty) || (duty == Duty::Drain && is_draining);

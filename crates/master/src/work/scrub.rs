@@ -62,8 +62,12 @@ impl Worker {
             master.catalog.scrub().await;
             tracing::info!("scrubbed {} chunks, and found {} damaged shards", pass.chunks, pass.damaged_shards);
         }
-        let scrubbed =
-            Scrubbed { finished: master.seams.clock.now(), chunks: pass.chunks, damaged_shards: pass.damaged_shards };
+        let scrubbed = Scrubbed {
+            id: pass.id,
+            finished: master.seams.clock.now(),
+            chunks: pass.chunks,
+            damaged_shards: pass.damaged_shards,
+        };
         let save = master.edit_agenda(|agenda| {
             if agenda.scrub.as_ref().is_some_and(|current| current.id == pass.id) {
                 agenda.scrubbed = is_done.then_some(scrubbed).or(agenda.scrubbed);

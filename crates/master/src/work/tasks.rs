@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use catalog::View;
-use chunks::{Chunk, Piece, ReworkError, Shard, ShardState};
+use chunks::{Chunk, Piece, ReadError, ReworkError, Shard, ShardState};
 use drive::{ChunkId, DriveId, FileId};
 use tokio::time::Instant;
 
@@ -42,14 +42,24 @@ impl Worker {
         let (record, fleet) = (self.record_of(id).await?, master.fleet());
         let tally = Tally::of(&record).filter(|tally| tally.group.id() == order.group).ok_or(TaskError::Outdated)?;
         let (chunk, set) = (&record.chunk, fleet.sets.get(&record.chunk.set).ok_or(TaskError::Outdated));
-        let mut bytes = tally.shard_bytes * chunk.layout.data() as u64;
+        let mut bytes = tally.data_bytes();
         match order.task {
             Task::Shift { most_shard_bytes, .. } | Task::Move { most_shard_bytes, .. }
                 if tally.shard_bytes > most_shard_bytes =>
             {
                 return Err(TaskError::Outdated);
             }
-            Task::Rebuild => self.rebuild(chunk, set?.retarget(chunk), duty).await?,
+            Task::Rebuild => {
+                let set = set?;
+                match self.rebuild(chunk, set.retarget(chunk), duty).await {
+                    // The blocks that cannot be read may be ones that nothing needs.
+                    Err(error @ TaskError::Rework(ReworkError::Read(ReadError::NoQuorum { .. }))) => {
+                        let placement = set.place_compacted(chunk, false, master.dice()).ok_or(error)?;
+                        self.rewrite(&record, self.needs(id).await?, &placement, duty).await?;
+                    }
+                    outcome => outcome?,
+                }
+            }
             Task::Shift { from, to, .. } => {
                 let index = chunk.shards.iter().position(|shard| shard.drive == from);
                 self.rebuild(chunk, index.map(|index| (index, to)).into_iter().collect(), duty).await?;
@@ -58,11 +68,11 @@ impl Worker {
             Task::Move { to, .. } => {
                 let refuges = fleet.refuges(&tally.group).filter(|(set, _)| to.is_none_or(|to| to == set.id)).collect();
                 let (set, (layout, configured)) = Fleet::draw(refuges, master.dice()).ok_or(TaskError::Outdated)?;
-                let placement = set.place_whole(layout, configured, true, master.dice()).ok_or(TaskError::Outdated)?;
+                let placement = set.place_whole(layout, configured, master.dice()).ok_or(TaskError::Outdated)?;
                 self.rewrite(&record, self.needs(id).await?, &placement, duty).await?;
             }
             Task::Compact => {
-                let placement = set?.place_whole(chunk.layout, chunk.configured, false, master.dice());
+                let placement = set?.place_compacted(chunk, fleet.is_short_of_space(), master.dice());
                 self.compact(id, &placement.ok_or(TaskError::Outdated)?, tally.group.standing).await?;
             }
             Task::Drop => {

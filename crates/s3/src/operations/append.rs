@@ -29,7 +29,7 @@ impl Append {
             return Err(error(Code::InvalidRequest, "an append cannot change an object's metadata or storage class"));
         }
         match length {
-            0 => Err(error(Code::InvalidArgument, "an append needs a body")),
+            0 => Err(error(Code::InvalidArgument, "Request body cannot be empty in an append")),
             _ if base.summary.size + length > limits::OBJECT_BYTES => {
                 Err(error(Code::EntityTooLarge, "an object has at most 5 TiB"))
             }
@@ -51,7 +51,7 @@ impl Append {
         let (base, length) = (present(gateway, &self.name).await?, payload.length);
         let size = base.as_ref().map_or(0, |base| base.summary.size);
         if self.offset != size as i64 {
-            return Err(MasterError::WrongOffset { size }.into_s3());
+            return Err(base.map_or(MasterError::NoSuchKey, |_| MasterError::WrongOffset { size }).into_s3());
         }
         base.iter().try_for_each(|base| self.check(base, length))?;
         let class = base.as_ref().map(|base| base.summary.class).or(self.class).unwrap_or(StorageClass::Standard);

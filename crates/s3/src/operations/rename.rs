@@ -2,7 +2,7 @@
 
 use http::HeaderMap;
 use http::header::CONTENT_LENGTH;
-use master::{Name, Rename, Token};
+use master::{MasterError, Name, Rename, Token};
 use percent_encoding::percent_decode;
 use s3s::dto::{PutObjectInput, PutObjectOutput};
 use s3s::{S3ErrorCode as Code, S3Request, S3Response, S3Result};
@@ -23,24 +23,27 @@ pub fn is_asked(request: &S3Request<PutObjectInput>) -> bool {
     request.headers.contains_key(SOURCE) || has_parameter(request)
 }
 
-/// The source's path, and its version.
-fn parse_source(headers: &HeaderMap) -> Option<(String, Option<&str>)> {
+/// The source's path as it was sent, and its version.
+fn parse_source(headers: &HeaderMap) -> Option<(&str, Option<&str>)> {
     let text = str::from_utf8(headers.get(SOURCE)?.as_bytes()).ok()?;
-    let (path, version) = text.split_once("?versionId=").map_or((text, None), |(path, version)| (path, Some(version)));
-    Some((percent_decode(path.as_bytes()).decode_utf8().ok()?.into_owned(), version))
+    Some(text.split_once("?versionId=").map_or((text, None), |(path, version)| (path, Some(version))))
 }
 
-/// Clients write `/BUCKET/KEY`, `BUCKET/KEY`, `/KEY` or `KEY`. Only the second can be mistaken for another.
-async fn source_key(gateway: &Gateway, bucket: &str, path: &str) -> S3Result<String> {
-    let rest = path.strip_prefix('/').unwrap_or(path);
-    let Some(short) = rest.strip_prefix(bucket).and_then(|key| key.strip_prefix('/')) else { return Ok(rest.into()) };
-    let name = |key: &str| Name { bucket: bucket.into(), key: key.into() };
-    if rest != path || present(gateway, &name(path)).await?.is_none() {
-        return Ok(short.into());
+/// Clients write `/BUCKET/KEY`, `BUCKET/KEY`, `/KEY` or `KEY`, and the first form that fits counts. What exists never
+/// decides, but a path that is also an object's whole key is refused, since that one may have been meant.
+async fn source_key(gateway: &Gateway, bucket: &str, sent: &str) -> S3Result<String> {
+    let invalid = |problem| error(Code::InvalidArgument, format!("{SOURCE} {problem}"));
+    let path = percent_decode(sent.as_bytes()).decode_utf8().map_err(|_| invalid("is not URL-encoded UTF-8"))?;
+    let in_bucket = |path: &str| Some(path.strip_prefix(bucket)?.strip_prefix('/')?.to_owned());
+    if let Some(key) = path.strip_prefix('/').and_then(in_bucket) {
+        return Ok(key);
     }
-    match present(gateway, &name(short)).await? {
-        None => Ok(path.into()),
-        Some(_) => Err(error(Code::InvalidArgument, format!("{SOURCE} fits two objects; write it as /BUCKET/KEY"))),
+    let Some(key) = in_bucket(&path).or_else(|| sent.starts_with('/').then(|| path[1..].into())) else {
+        return Ok(path.into());
+    };
+    match present(gateway, &Name { bucket: bucket.into(), key: path.into() }).await? {
+        Some(_) => Err(invalid("could mean two keys; write it as /BUCKET/KEY")),
+        None => Ok(key),
     }
 }
 
@@ -65,7 +68,7 @@ pub async fn rename(gateway: &Gateway, request: S3Request<PutObjectInput>) -> Re
     }
     let (to, key) = (
         Name { bucket: input.bucket.clone(), key: input.key.clone() },
-        source_key(gateway, &input.bucket, &path).await?,
+        source_key(gateway, &input.bucket, path).await?,
     );
     if key.len() > limits::KEY_BYTES {
         return Err(Code::KeyTooLongError.into());
@@ -73,7 +76,10 @@ pub async fn rename(gateway: &Gateway, request: S3Request<PutObjectInput>) -> Re
     let Source { name, hidden } = gateway.source(&request.credentials, Name { key, ..to.clone() }, version)?;
     let (source_when, when) =
         (conditions::of_rename(headers, "x-amz-rename-source-")?, conditions::of_rename(headers, "")?);
-    let token = token(headers, (&path, version, &to, &source_when, &when))?;
-    gateway.namespace()?.rename(Rename { key: name.key, hidden, to, source_when, when, token }).await.s3()?;
-    Ok(S3Response::new(PutObjectOutput::default()))
+    let token = token(headers, (path, version, &to, &source_when, &when))?;
+    let rename = Rename { key: name.key.clone(), hidden, to, source_when, when, token };
+    match gateway.namespace()?.rename(rename).await {
+        Err(MasterError::NoSuchKey) => Err(error(Code::NoSuchKey, format!("the source {:?} does not exist", name.key))),
+        outcome => outcome.s3().map(|_| S3Response::new(PutObjectOutput::default())),
+    }
 }

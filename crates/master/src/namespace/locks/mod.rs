@@ -14,7 +14,7 @@ use futures::FutureExt;
 use shuttle::sync::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use crate::MasterError;
+use crate::{BucketId, MasterError};
 
 #[cfg(test)]
 mod tests;
@@ -24,6 +24,8 @@ pub const PATIENCE: Duration = Duration::from_secs(30);
 const ALL_PERMITS: u32 = 1 << 24;
 /// A key can have a thousand slashes. Deeper prefixes than this are covered by the lock on their ancestor.
 const DEEPEST_ANCESTOR: usize = 16;
+/// Starts the name of a lock that counts as deeper than any other.
+const LAST: u8 = u8::MAX;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Mode {
@@ -57,11 +59,16 @@ pub fn layouts(mode: Mode) -> Lock {
     (prefix_path("all layouts", ""), mode)
 }
 
+/// Keeps a bucket's hidden names as they are. It is taken last, so that nobody holds it while waiting for a name.
+pub fn trash(bucket: BucketId, mode: Mode) -> Lock {
+    ([&[LAST], bucket.0.to_string().as_bytes()].concat().into(), mode)
+}
+
 /// Every lock that `leaves` need, in the one order in which locks are taken: by depth, then by bytes.
 fn plan(leaves: impl IntoIterator<Item = Lock>) -> Vec<(usize, Bytes, Mode)> {
     let mut wanted = Vec::new();
     for (leaf, mode) in leaves {
-        let (mut depth, mut deepest) = (0, 0);
+        let (mut depth, mut deepest) = (if leaf[0] == LAST { usize::MAX } else { 0 }, 0);
         for end in (1..leaf.len()).filter(|&end| leaf[end - 1] == b'/').take(DEEPEST_ANCESTOR) {
             wanted.push((depth, leaf.slice(..end), Mode::Read));
             (depth, deepest) = (depth + 1, end);

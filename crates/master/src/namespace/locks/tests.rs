@@ -41,6 +41,17 @@ fn a_snapshot_holds_up_only_its_own_subtrees() {
 }
 
 #[test]
+fn waiting_for_a_name_does_not_hold_the_trash() {
+    run(1, async |locks| {
+        let _snapshot = locks.try_take([prefix("deep/busy/")]).unwrap();
+        let lock = || trash(BucketId(1), Mode::Write);
+        let mut undelete = Box::pin(locks.acquire(plan([lock(), key("deep/busy/x")])));
+        assert!(poll!(&mut undelete).is_pending());
+        assert!(locks.try_take([lock(), key("other")]).is_some());
+    });
+}
+
+#[test]
 fn a_prefix_of_any_depth_covers_its_keys() {
     run(1, async |locks| {
         for deep in (1..40).map(|depth| "d/".repeat(depth)) {
