@@ -3,6 +3,7 @@
 use std::io;
 use std::sync::Arc;
 
+use fjall::compaction::Leveled;
 use fjall::config::{PartitioningPolicy, PinningPolicy};
 use fjall::{Database, Keyspace, KeyspaceCreateOptions, Readable, Snapshot};
 
@@ -14,7 +15,11 @@ use crate::Batch;
 const CACHE_BYTES: u64 = 24 << 20;
 /// A memtable takes about twice its nominal size, and a few can be waiting to be flushed.
 const MEMTABLE_BYTES: u64 = 8 << 20;
+/// Syncing a new table holds up commits on the same disk, for 100 ms at the default size.
+const TABLE_BYTES: u64 = 8 << 20;
 const OPEN_FILES: usize = 128;
+/// The first never compacts, and spins for as long as no other is free to.
+const WORKERS: usize = 3;
 
 pub struct Fjall;
 
@@ -36,7 +41,7 @@ impl IndexEngine for Fjall {
         let database = Database::builder(parent.pinned_path().join(name))
             .cache_size(CACHE_BYTES)
             .max_cached_files(Some(OPEN_FILES))
-            .worker_threads(2)
+            .worker_threads(WORKERS)
             .manual_journal_persist(true)
             .open()
             .map_err(failure)?;
@@ -44,6 +49,7 @@ impl IndexEngine for Fjall {
         let options = || {
             KeyspaceCreateOptions::default()
                 .max_memtable_size(MEMTABLE_BYTES)
+                .compaction_strategy(Arc::new(Leveled::default().with_table_target_size(TABLE_BYTES)))
                 .manual_journal_persist(true)
                 .index_block_pinning_policy(PinningPolicy::new([true, true, false]))
                 .filter_block_pinning_policy(PinningPolicy::new([true, true, false]))
