@@ -101,12 +101,17 @@ def copy_milliseconds(store: Store, size: int) -> str:
 def objects(scratch: Path) -> None:
     appends, length = 100_000, 100
     with running(OURS, scratch) as store:
-        rows = [[f"CopyObject of {title}", copy_milliseconds(store, size)] for title, size in [("5 kB", 5000), ("5 GiB", 5 << 30)]]
+        rows = [
+            [f"CopyObject of {title}", copy_milliseconds(store, size)]
+            for title, size in [("5 kB", 5000), ("5 GiB", 5 << 30)]
+        ]
         connection, body = Connection(store), os.urandom(appends * length)
         start = time.monotonic()
         for offset in range(0, len(body), length):
             connection.call("PUT", "log", body[offset : offset + length], write_offset_bytes=offset)
-        rows.append([f"One of {appends:,} appends of {length} B", f"{(time.monotonic() - start) / appends * 1000:.1f} ms"])
+        rows.append(
+            [f"One of {appends:,} appends of {length} B", f"{(time.monotonic() - start) / appends * 1000:.1f} ms"]
+        )
         connection.call("PUT", "plain", body)
         for title, key in [("GET of that object", "log"), ("GET of the same bytes stored by one PUT", "plain")]:
             start = time.monotonic()

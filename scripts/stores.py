@@ -17,6 +17,7 @@ from typing import Any
 ROOT = Path(__file__).resolve().parent.parent
 SHARDWELL = os.environ.get("SHARDWELL_BINARY", str(ROOT / "target/release/shardwell"))
 START_SECONDS = 90
+LONGEST_WAIT_SECONDS = 1800
 OURS = "Shardwell"
 BUCKET = "shardwell-bench"
 
@@ -97,7 +98,10 @@ class Store:
 
 
 def until(holds: Callable[[], object]) -> None:
+    deadline = time.monotonic() + LONGEST_WAIT_SECONDS
     while not holds():
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"gave up after {LONGEST_WAIT_SECONDS} s")
         time.sleep(0.05)
 
 

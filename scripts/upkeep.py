@@ -1,5 +1,6 @@
 """Measures background work: how fast a drive is rebuilt, what that costs clients, and what collection frees."""
 
+import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -41,6 +42,7 @@ def rebuild(names: list[str], scratch: Path) -> None:
                 wipe(store)
                 wait(store)
                 seconds.append(time.monotonic() - start)
+                print(f"{name} rebuilt {count:,} × {size} in {seconds[-1]:.1f} s", file=sys.stderr)
         rows.append([f"{count:,} × {size}", *(f"{one:.1f}" for one in seconds), f"{seconds[-1] / seconds[0]:.1f}×"])
     print_table(["Seconds to rebuild a drive", *waits, "Ratio"], rows)
 

@@ -85,7 +85,13 @@ fn update<T: Serialize + DeserializeOwned>(name: &str, change: impl FnOnce(Optio
 }
 
 pub fn saved_key() -> Result<Option<Key>> {
-    Ok(load(KEY_FILE)?.map(|SavedKey { user, password }| Key { access: user, secret: password }))
+    let Some(SavedKey { user, password }) = load(KEY_FILE)? else { return Ok(None) };
+    ensure!(
+        !user.is_empty() && !password.is_empty(),
+        "{} has an empty user or password",
+        directory()?.join(KEY_FILE).display()
+    );
+    Ok(Some(Key { access: user, secret: password }))
 }
 
 pub fn saved_or_new_key(random: &(dyn Random + 'static)) -> Result<Key> {

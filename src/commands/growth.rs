@@ -1,9 +1,10 @@
 //! `drive` and `pool`.
 
 use anyhow::{Result, ensure};
+use master::Duty;
 use serde_json::Value;
 
-use super::work::{Kind, Wait};
+use super::work::Wait;
 use super::{Options, given};
 use crate::pools;
 
@@ -60,7 +61,7 @@ impl Drive {
                 options.print(&added, |added| format!("Added {path} to pool {} set {}", added["pool"], added["set"]))
             }
             Self::Drain { directory, wait } => {
-                wait.after(options, Kind::Drain, "drive-drain", &[("path", &absolute(directory)?)]).await
+                wait.after(options, Duty::Drain, "drive-drain", &[("path", &absolute(directory)?)]).await
             }
         }
     }
@@ -78,7 +79,7 @@ impl Pool {
                     .await?;
                 options.print(&added, |added| format!("Added pool {}", added["pool"]))
             }
-            Self::Drain { number, wait } => wait.after(options, Kind::Drain, "pool-drain", &[("pool", number)]).await,
+            Self::Drain { number, wait } => wait.after(options, Duty::Drain, "pool-drain", &[("pool", number)]).await,
         }
     }
 }

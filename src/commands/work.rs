@@ -1,11 +1,12 @@
 //! Ordering background work, and watching it.
 
-use std::fmt;
 use std::time::Duration;
 
 use admin::StatusReport;
 use anyhow::{Result, bail, ensure};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use indicatif::{ProgressBar, ProgressStyle};
+use master::Duty;
 use serde_json::{Value, json};
 
 use super::status::{describe_work, lost_objects};
@@ -13,38 +14,30 @@ use super::{Options, split_name};
 
 const ASK_EVERY: Duration = Duration::from_millis(200);
 
-#[derive(Clone, Copy, Debug, clap::ValueEnum)]
-pub enum Kind {
-    Repair,
-    Collection,
-    Drain,
-    Recode,
-    Rebalance,
-    Scrub,
-}
-
-impl fmt::Display for Kind {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&format!("{self:?}").to_lowercase())
-    }
+fn duties() -> impl TypedValueParser<Value = Duty> {
+    PossibleValuesParser::new(Duty::ALL.map(Duty::name)).try_map(|name| Duty::named(&name))
 }
 
 #[derive(clap::Subcommand)]
 pub enum Work {
     /// Show its progress until it has finished
     Wait {
-        kind: Kind,
+        #[arg(value_parser = duties())]
+        kind: Duty,
     },
     /// Stop it until it is resumed, also across restarts
     Pause {
-        kind: Kind,
+        #[arg(value_parser = duties())]
+        kind: Duty,
     },
     Resume {
-        kind: Kind,
+        #[arg(value_parser = duties())]
+        kind: Duty,
     },
     /// End it; what it has done stays done
     Cancel {
-        kind: Kind,
+        #[arg(value_parser = duties())]
+        kind: Duty,
     },
 }
 
@@ -63,12 +56,12 @@ pub struct Recode {
     wait: Wait,
 }
 
-fn report(options: &Options, kind: Kind, state: &str) -> Result<()> {
+fn report(options: &Options, kind: Duty, state: &str) -> Result<()> {
     options.print(&json!({ "kind": kind.to_string(), "state": state }), |_| format!("{kind}: {state}"))
 }
 
 /// Returns the last status, which still has the work if that is paused or blocked.
-async fn watch(options: &Options, kind: Kind) -> Result<StatusReport> {
+async fn watch(options: &Options, kind: Duty) -> Result<StatusReport> {
     let progress = ProgressBar::new(0).with_style(ProgressStyle::with_template("{bar:30} {msg}")?);
     loop {
         let status: StatusReport = options.call("status", &[]).await?;
@@ -85,7 +78,7 @@ async fn watch(options: &Options, kind: Kind) -> Result<StatusReport> {
     }
 }
 
-async fn until_finished(options: &Options, kind: Kind) -> Result<StatusReport> {
+async fn until_finished(options: &Options, kind: Duty) -> Result<StatusReport> {
     let status = watch(options, kind).await?;
     match status.work.iter().find(|work| work.kind == kind.to_string()) {
         None => Ok(status),
@@ -95,7 +88,7 @@ async fn until_finished(options: &Options, kind: Kind) -> Result<StatusReport> {
 }
 
 impl Wait {
-    pub async fn after(&self, options: &Options, kind: Kind, call: &str, arguments: &[(&str, &str)]) -> Result<()> {
+    pub async fn after(&self, options: &Options, kind: Duty, call: &str, arguments: &[(&str, &str)]) -> Result<()> {
         options.call::<Value>(call, arguments).await?;
         if self.wait && until_finished(options, kind).await?.chunks.lost > 0 {
             eprintln!("warning: the chunks that are lost stay as they are; see `shardwell status`");
@@ -122,19 +115,19 @@ impl Work {
 impl Recode {
     pub async fn run(&self, options: &Options) -> Result<()> {
         let (bucket, prefix) = split_name(&self.name)?;
-        self.wait.after(options, Kind::Recode, "recode", &[("bucket", bucket), ("key", prefix)]).await
+        self.wait.after(options, Duty::Recode, "recode", &[("bucket", bucket), ("key", prefix)]).await
     }
 }
 
 pub async fn scrub(wait: &Wait, options: &Options) -> Result<()> {
     if !wait.wait {
-        return wait.after(options, Kind::Scrub, "scrub", &[]).await;
+        return wait.after(options, Duty::Scrub, "scrub", &[]).await;
     }
     let before = options.call::<StatusReport>("status", &[]).await?.last_scrub.map(|last| last.id);
     options.call::<Value>("scrub", &[]).await?;
-    let last = until_finished(options, Kind::Scrub).await?.last_scrub;
+    let last = until_finished(options, Duty::Scrub).await?.last_scrub;
     let Some(scrub) = last.filter(|last| Some(last.id) != before) else { bail!("the scrub was cancelled") };
-    let status = watch(options, Kind::Repair).await?;
+    let status = watch(options, Duty::Repair).await?;
     let (degraded, lost) = (status.chunks.degraded, status.chunks.lost);
     let summary = json!({
         "chunks": scrub.chunks,

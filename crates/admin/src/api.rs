@@ -42,11 +42,7 @@ fn settings(master: &Master, only: Option<&str>) -> Outcome<Value> {
 }
 
 async fn control(master: &Master, arguments: &Arguments, control: Control) -> Outcome<()> {
-    let name = arguments.get("work")?;
-    let duty = Duty::ALL.into_iter().find(|duty| duty.to_string() == name);
-    master
-        .control(duty.ok_or_else(|| MasterError::refused(format!("there is no work called {name:?}")))?, control)
-        .await
+    master.control(Duty::named(arguments.get("work")?)?, control).await
 }
 
 /// The calls that only give an order. Its progress is in `status`.

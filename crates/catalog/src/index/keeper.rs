@@ -244,9 +244,7 @@ impl IndexKeeper {
                 continue;
             };
             let read = read.clone();
-            let job =
-                move |live: &LiveIndex| if is_brief { Ok(live.look_up(read)) } else { read(&*live.view()).map(Some) };
-            if let Some(Some(value)) = live.run(job).await {
+            if let Some(value) = if is_brief { live.look_up_on_drive(read).await } else { live.scan(read).await } {
                 return Ok(value);
             }
         }

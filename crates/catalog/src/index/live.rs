@@ -59,7 +59,7 @@ impl LiveIndex {
         result.inspect_err(fail).ok()
     }
 
-    pub async fn run<T: Send + 'static>(
+    async fn run<T: Send + 'static>(
         self: &Arc<Self>,
         job: impl FnOnce(&Self) -> io::Result<T> + Send + 'static,
     ) -> Option<T> {
@@ -67,7 +67,16 @@ impl LiveIndex {
         self.drive.run(move |_| Ok(live.check(job(&live)))).await.ok()?
     }
 
-    pub fn view(&self) -> Box<dyn View> {
+    /// A scan can step over millions of deleted keys, so its length says nothing about the drive.
+    pub async fn scan<T: Send + 'static>(
+        self: &Arc<Self>,
+        read: impl FnOnce(&dyn View) -> io::Result<T> + Send + 'static,
+    ) -> Option<T> {
+        let live = self.clone();
+        self.drive.run_unhurried(move |_| Ok(live.check(read(&*live.view())))).await.ok()?
+    }
+
+    fn view(&self) -> Box<dyn View> {
         self.index.view()
     }
 
@@ -88,6 +97,13 @@ impl LiveIndex {
             chill => self.chill.store(chill - 1, Relaxed),
         }
         self.check(result)
+    }
+
+    pub async fn look_up_on_drive<T: Send + 'static>(
+        self: &Arc<Self>,
+        read: impl FnOnce(&dyn View) -> io::Result<T> + Send + 'static,
+    ) -> Option<T> {
+        self.run(move |live| Ok(live.look_up(read))).await?
     }
 
     pub async fn apply(self: &Arc<Self>, mut batch: Batch, progress: Option<&Progress>) -> Option<()> {
@@ -114,7 +130,7 @@ impl LiveIndex {
             let live = live.clone();
             async move {
                 let Some(start) = start else { return Ok(None) };
-                let step = live.run(move |live| dump_from(&*live.view(), &start)).await;
+                let step = live.scan(move |view| dump_from(view, &start)).await;
                 step.map(Some).ok_or_else(|| io::Error::other("the index failed"))
             }
         };

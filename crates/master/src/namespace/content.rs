@@ -16,7 +16,7 @@ use crate::{BucketId, Master, MasterError, ObjectId, keys, record};
 
 /// A page of objects ends at this many bytes of records, or extents. That keeps a commit made from it short.
 const PAGE_BYTES: usize = 128 << 10;
-const PAGE_EXTENTS: usize = 1024;
+const PAGE_EXTENTS: usize = 320;
 
 /// Objects by key, and where the next page starts.
 type ContentPage = (Vec<(String, Content)>, Option<Vec<u8>>);

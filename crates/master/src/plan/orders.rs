@@ -8,6 +8,7 @@ use erasure::{Code, Layout};
 use serde::{Deserialize, Serialize};
 
 use super::{Attendance, DriveView, Fleet, SetView};
+use crate::MasterError;
 use crate::ledger::{Census, Group, Standing, Tally};
 
 /// The kinds of background work, the most pressing first.
@@ -61,11 +62,20 @@ pub struct Order {
 impl Duty {
     pub const ALL: [Self; 6] =
         [Self::Repair, Self::Collection, Self::Drain, Self::Recode, Self::Rebalance, Self::Scrub];
+
+    pub fn name(self) -> &'static str {
+        ["repair", "collection", "drain", "recode", "rebalance", "scrub"][self as usize]
+    }
+
+    pub fn named(name: &str) -> Result<Self, MasterError> {
+        let duty = Self::ALL.into_iter().find(|duty| duty.name() == name);
+        duty.ok_or_else(|| MasterError::refused(format!("there is no work called {name:?}")))
+    }
 }
 
 impl fmt::Display for Duty {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&format!("{self:?}").to_lowercase())
+        f.write_str(self.name())
     }
 }
 
