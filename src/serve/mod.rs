@@ -180,8 +180,10 @@ async fn open(boot: Boot, node: &Node) -> Result<()> {
 fn remember_drives(master: &Master, listed: &[PathBuf]) {
     let mounts =
         master.health().drives.into_iter().filter(|drive| drive.member.is_mount).map(|drive| drive.member.path);
-    let save =
-        || state::remember_mounts(mounts.collect()).and_then(|()| state::remember_store(listed, master.whereabouts()));
+    let save = || {
+        state::remember_mounts(mounts.collect())
+            .and_then(|()| state::remember_store(listed, master.whereabouts(listed)))
+    };
     if let Err(error) = tokio::task::block_in_place(save) {
         tracing::warn!("{error:#}");
     }

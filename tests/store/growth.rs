@@ -71,7 +71,7 @@ async fn a_pool_is_added_and_the_first_drained_catalog_and_all() {
     server.text("pool drain 2 --wait");
     server.text("pool drain 1");
     samples.add_during(&server.s3, eventually("the drain", async || shard_bytes(&server).len() == 6)).await;
-    assert_eq!(server.layout("sample-5"), "4+2");
+    assert_eq!(server.layout("sample-5"), "3+3");
     server.restart().await;
     samples.verify(&server.s3).await;
 
@@ -81,6 +81,9 @@ async fn a_pool_is_added_and_the_first_drained_catalog_and_all() {
     samples.verify(&server.s3).await;
 
     server.kill();
+    server.take_out(9..=14);
+    server.launch("d{1...4}").await.await_log("none can be opened").await;
+    server.put_back(9..=14);
     let server = server.start("d{9...14}").await;
     server.await_health("healthy").await;
     samples.verify(&server.s3).await;

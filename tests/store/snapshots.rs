@@ -117,5 +117,7 @@ async fn a_restore_finds_its_bucket_by_identity_and_unlists_what_it_replaces() {
     s3.put_keys(&["set/1"]).await;
     server.text("snapshot bucket/set/ bucket/kept/");
     server.text("rename bucket/kept/ bucket/set/ --replace");
-    assert_eq!(server.json("snapshot list bucket/set/"), serde_json::json!([]));
+    server.text("rename bucket aside");
+    server.text("rename saved bucket");
+    assert_eq!(server.json("snapshot list"), serde_json::json!([]));
 }

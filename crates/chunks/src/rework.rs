@@ -83,7 +83,8 @@ impl ChunkStore {
                     first_block: blocks.start,
                     blocks: cells.split_to(cell_bytes),
                     sync: next.is_none(),
-                    makes_room: new.shards[index].drive == old.shards[index].drive,
+                    makes_room: new.shards[index].drive == old.shards[index].drive
+                        && old.shards[index].state != ShardState::Missing,
                 }));
             }
             pace.step(cell_bytes * wanted.len()).await?;

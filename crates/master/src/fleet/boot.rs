@@ -49,6 +49,8 @@ pub struct Boot {
 pub struct Whereabouts {
     pub store: StoreId,
     pub added: Vec<PathBuf>,
+    /// The command line names a drive that has not been drained.
+    pub is_listed: bool,
 }
 
 /// Why the store is not open yet.
@@ -97,35 +99,45 @@ impl Boot {
     /// Waits for as long as too few drives are there.
     pub async fn start(self) -> Result<Opened, StartError> {
         self.settings_over(&Settings::default())?;
-        let master =
-            loop {
-                let mut findings = self.survey(self.pools.iter().flatten()).await;
-                if let Some(store) = most_common_store(&findings)? {
-                    break self.open(store, &findings).await?;
+        let master = loop {
+            let mut findings = self.survey(self.pools.iter().flatten()).await;
+            if let Some(store) = most_common_store(&findings)? {
+                break self.open(store, &findings).await?;
+            }
+            if let Some((path, finding)) = findings.iter().find(|(_, finding)| !finding.is_blank()).cloned() {
+                return Err(StartError::Directory { path, finding });
+            }
+            let mut elsewhere = None;
+            for Whereabouts { store, added, is_listed } in &self.known_stores {
+                let mut found = self.survey(added.iter()).await;
+                found.retain(|(_, finding)| !matches!(finding, Finding::Drive(identity) if identity.store != *store));
+                if !is_listed || found.iter().any(|(_, finding)| !finding.is_blank()) {
+                    elsewhere = added.first();
                 }
-                if let Some((path, finding)) = findings.iter().find(|(_, finding)| !finding.is_blank()).cloned() {
-                    return Err(StartError::Directory { path, finding });
-                }
-                for Whereabouts { store, added } in &self.known_stores {
-                    findings.extend(self.survey(added.iter()).await.into_iter().filter(
-                        |(_, finding)| !matches!(finding, Finding::Drive(identity) if identity.store != *store),
-                    ));
-                }
-                if let Some(store) = most_common_store(&findings)? {
-                    break self.open(store, &findings).await?;
-                }
-                let is_unmounted = |(path, finding): &&(PathBuf, Finding)| {
-                    self.known_mounts.contains(path)
-                        && matches!(finding, Finding::Missing | Finding::Empty { is_mount: false })
-                };
-                let Some((path, _)) = findings.iter().find(is_unmounted) else { break self.create().await? };
-                let reason = format!(
-                    "{} was a mount point and nothing is mounted there; mount the drives, or remove the path from this \
-                 node's mounts.json to start a new store on it",
-                    path.display()
-                );
-                self.wait(reason, findings.iter().map(|(path, finding)| (path.clone(), Some(finding.clone())))).await;
+                findings.extend(found);
+            }
+            if let Some(store) = most_common_store(&findings)? {
+                break self.open(store, &findings).await?;
+            }
+            let is_unmounted = |(path, finding): &&(PathBuf, Finding)| {
+                self.known_mounts.contains(path)
+                    && matches!(finding, Finding::Missing | Finding::Empty { is_mount: false })
             };
+            let reason = match (elsewhere, findings.iter().find(is_unmounted)) {
+                (Some(path), _) => format!(
+                    "the store that was here has drives such as {}, and none can be opened; bring them back, or remove \
+                     the store from this node's added-drives.json to start a new one",
+                    path.display()
+                ),
+                (None, Some((path, _))) => format!(
+                    "{} was a mount point and nothing is mounted there; mount the drives, or remove the path from \
+                     this node's mounts.json to start a new store on it",
+                    path.display()
+                ),
+                (None, None) => break self.create().await?,
+            };
+            self.wait(reason, findings.iter().map(|(path, finding)| (path.clone(), Some(finding.clone())))).await;
+        };
         master.roll_call().await;
         for (name, value) in &self.settings {
             match master.configure(name, value).await {

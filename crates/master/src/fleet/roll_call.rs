@@ -84,14 +84,16 @@ impl Master {
         self.has_new_topology.notified().await;
     }
 
-    pub fn whereabouts(&self) -> Whereabouts {
-        let added =
-            self.topology().present().filter(|member| member.is_added).map(|member| member.path.clone()).collect();
-        Whereabouts { store: self.drives.store().clone(), added }
+    /// `listed` are the paths on the command line.
+    pub fn whereabouts(&self, listed: &[PathBuf]) -> Whereabouts {
+        let topology = self.topology();
+        let is_listed = topology.present().any(|member| listed.contains(&member.path));
+        Whereabouts { store: self.drives.store().clone(), added: topology.added(), is_listed }
     }
 
     async fn confirm_members(&self) -> Result<(), drive::DriveError> {
-        let (topology, added) = (self.topology(), self.whereabouts().added);
+        let topology = self.topology();
+        let added = topology.added();
         let members: Vec<_> = topology.members.iter().filter_map(|member| self.drives.get(member.drive)).collect();
         join_all(members.iter().map(|drive| drive.confirm(&added))).await.into_iter().collect()
     }

@@ -66,6 +66,10 @@ impl Topology {
         self.members.iter().filter(|member| member.membership != Membership::Drained)
     }
 
+    pub fn added(&self) -> Vec<PathBuf> {
+        self.present().filter(|member| member.is_added).map(|member| member.path.clone()).collect()
+    }
+
     pub fn members_of(&self, set: SetId) -> impl Iterator<Item = &Member> {
         self.present().filter(move |member| member.set == set)
     }

@@ -99,6 +99,17 @@ impl Snapshots {
         }
     }
 
+    /// A bucket that takes the name of the one it is a snapshot of is the live data again.
+    pub(super) fn rename_bucket(&self, change: &mut Change, bucket: BucketId, name: &str) {
+        if self.around(bucket, "").iter().any(|(_, own)| own.source.scope.bucket == name) {
+            change.file_snapshot(keys::snapshot(bucket, ""), None);
+        }
+    }
+
+    pub(super) fn check_listed(&self, part: &Tree) -> Result<(), MasterError> {
+        self.around(part.bucket, &part.scope.key).pop().map(drop).ok_or_else(|| no_snapshot(&part.scope))
+    }
+
     /// A snapshot that takes its source's place is the live data again.
     pub(super) fn relocate(&self, change: &mut Change, from: &Tree, to: &Tree) {
         self.forget(change, from, false);

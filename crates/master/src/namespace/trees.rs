@@ -120,6 +120,9 @@ impl Master {
         check_shapes(from, to)?;
         let mut change = Change::under(self.locks.take(locks_for(&[from, to])).await?);
         let from = self.tree(from)?;
+        if how == Transfer::Restore {
+            self.snapshots.check_listed(&from)?;
+        }
         let makes_bucket = to.key.is_empty() && self.bucket_id(&to.bucket).is_err();
         let target = if makes_bucket {
             let model = Bucket { name: to.bucket.clone(), ..Bucket::clone(&*self.bucket(&from.scope.bucket).await?) };
@@ -179,6 +182,7 @@ impl Master {
     /// Its objects, uploads and trash are filed under its id, and so come along.
     async fn rename_bucket(&self, mut change: Change, old: Tree, new: Bucket) -> Result<Counted, MasterError> {
         let counted = self.count(&old).await?;
+        self.snapshots.rename_bucket(&mut change, old.bucket, &new.name);
         change.batch.delete(&keys::bucket(&old.scope.bucket));
         change.put(&keys::bucket(&new.name), &new);
         change.then(move |master| {

@@ -71,7 +71,7 @@ impl Fleet {
                 groups.iter().find_map(|&(id, tally)| {
                     let most_shard_bytes = most as u64 / tally.group.layout.shards() as u64;
                     let (layout, _) = (tally.shard_bytes / tally.chunks <= most_shard_bytes)
-                        .then(|| to.layouts_for(&tally.group, from))??;
+                        .then(|| self.layouts_in(to, &tally.group))??;
                     to.can_hold_whole(layout).then(|| order(id, Task::Move { to: Some(to.id), most_shard_bytes }, most))
                 })
             };

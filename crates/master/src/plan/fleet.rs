@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use drive::{DriveId, SetId};
-use erasure::{Layout, Protection};
+use erasure::Protection;
 
 /// A drive with less room than this gets no new shard.
 const LEAST_ROOM_BYTES: u64 = 1 << 20;
@@ -137,20 +137,15 @@ impl Fleet {
             .is_some_and(|drive| drive.attendance == Attendance::Online)
     }
 
-    /// Each set that has write quorum, with the layout of its new data.
-    fn writable(&self) -> impl Iterator<Item = (&SetView, Layout)> {
-        self.sets.values().filter_map(|set| Some((set, set.writable_layout(self.protection).ok()?)))
+    /// The sets that have write quorum.
+    pub(super) fn writable(&self) -> impl Iterator<Item = &SetView> {
+        self.sets.values().filter(|set| set.writable_layout(self.protection).is_ok())
     }
 
     /// No set that takes writes has room to spare.
     pub fn is_short_of_space(&self) -> bool {
         let is_short =
             |set: &SetView| set.open().filter(|drive| !drive.is_low).count() < set.open().count().min(set.size.into());
-        self.writable().next().is_some() && self.writable().all(|(set, _)| is_short(set))
-    }
-
-    /// Whether purged bytes could be made room of.
-    pub fn can_reclaim(&self) -> bool {
-        self.writable().any(|(set, layout)| set.can_compact(layout, true))
+        self.writable().next().is_some() && self.writable().all(is_short)
     }
 }

@@ -85,26 +85,28 @@ impl Rank {
     }
 }
 
-impl SetView {
-    /// The layout and configured layout that a group's chunk would have here.
+impl Fleet {
+    /// The layout and configured layout that a group's chunk would have in `to`.
     /// `None` if that would survive the loss of fewer drives, nodes or zones.
-    pub fn layouts_for(&self, group: &Group, from: &SetView) -> Option<(Layout, Layout)> {
-        let keeps_layout = group.layout.code() == Code::Cauchy && self.size == from.size;
-        let configured = group.configured.protection().layout(self.size).ok()?;
-        let tolerance = |set: &SetView| {
-            let layout = configured.protection().layout(set.size).unwrap_or(configured);
-            set.crowding(layout.shards()).map(|most| layout.parity() / most)
-        };
-        let is_as_safe = tolerance(self).iter().zip(tolerance(from)).all(|(&here, there)| here >= there);
+    pub fn layouts_in(&self, to: &SetView, group: &Group) -> Option<(Layout, Layout)> {
+        let from = self.sets.get(&group.set)?;
+        let own = group.configured.protection().layout(to.size).ok()?;
+        let [usual_there, usual_here] = [from, to].map(|set| self.protection.layout(set.size).ok());
+        // A wider set has more parity by default, which data with its old set's default must have too.
+        let is_usual = usual_there.is_some_and(|usual| own.code() == Code::Cauchy && own.parity() >= usual.parity());
+        let configured = usual_here.filter(|usual| is_usual && usual.parity() > own.parity()).unwrap_or(own);
+        let tolerance =
+            |set: &SetView, layout: Layout| set.crowding(layout.shards()).map(|most| layout.parity() / most);
+        let is_as_safe =
+            tolerance(to, configured).iter().zip(tolerance(from, group.configured)).all(|(&here, there)| here >= there);
+        let keeps_layout = group.layout.code() == Code::Cauchy && to.size == from.size;
         is_as_safe.then_some((if keeps_layout { group.layout } else { configured }, configured))
     }
-}
 
-impl Fleet {
     /// The other sets that can take a group's chunk now, each with its layouts there.
     pub fn refuges<'a>(&'a self, group: &'a Group) -> impl Iterator<Item = (&'a SetView, (Layout, Layout))> {
         let others = self.sets.values().filter(|set| set.id != group.set);
-        let fitting = others.filter_map(|set| Some((set, set.layouts_for(group, self.sets.get(&group.set)?)?)));
+        let fitting = others.filter_map(|set| Some((set, self.layouts_in(set, group)?)));
         fitting.filter(|(set, (layout, _))| set.can_hold_whole(*layout))
     }
 
@@ -125,12 +127,13 @@ impl Fleet {
                 || kept.iter().any(|holder| holder.id == drive.id)
                 || drive.has_room()
         };
-        let task = if bad.any(DriveView::is_open) || !set.spares(&kept, shards).is_empty() {
-            Task::Rebuild
-        } else if set.members.iter().filter(|drive| drive.is_staying()).filter(may_serve).count() < shards {
-            self.refuges(group).next().map(|_| Task::Move { to: None, most_shard_bytes: u64::MAX })?
-        } else {
-            return None;
+        let is_cramped = set.members.iter().filter(|drive| drive.is_staying()).filter(may_serve).count() < shards;
+        let task = match set.spares(&kept, shards).is_empty() {
+            false => Task::Rebuild,
+            true if is_cramped && self.refuges(group).next().is_some() => {
+                Task::Move { to: None, most_shard_bytes: u64::MAX }
+            }
+            true => bad.any(DriveView::is_open).then_some(Task::Rebuild)?,
         };
         let only_leaves = holders().filter(|drive| drive.is_staying() || is_online(&&drive.id)).count() == shards;
         let spare_shards =
@@ -169,6 +172,16 @@ impl Fleet {
         let stranded =
             census.groups().filter(|(id, tally)| needs(&tally.group) && self.order_for(*id, tally, is_short).is_none());
         stranded.map(|(_, tally)| tally.data_bytes()).reduce(|a, b| a + b)
+    }
+
+    /// False once purged bytes lie in chunks that cannot be compacted: purging more would lose trash for nothing.
+    pub fn can_reclaim(&self, census: &Census) -> bool {
+        let is_stuck = |group: &Group| {
+            group.standing == Standing::Sparse
+                && !group.is_lost(|drive| self.is_online(group.set, drive))
+                && self.writable().any(|set| set.id == group.set && !set.can_compact(group.layout, true))
+        };
+        !census.tallies().any(|tally| is_stuck(&tally.group))
     }
 
     /// All that can be done now, the most pressing first.

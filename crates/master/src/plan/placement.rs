@@ -117,11 +117,9 @@ impl SetView {
         let staying = |shard: &Shard| self.member(shard.drive).filter(|drive| drive.is_staying());
         let (mut kept, mut targets, mut homeless) = (Vec::new(), Vec::new(), Vec::new());
         for (index, shard) in chunk.shards.iter().enumerate() {
-            // A whole file that is replaced gives back what the new one takes.
-            let needs_no_room = chunk.was_written_to(index, chunk.blocks);
             match staying(shard) {
                 Some(drive) if shard.state == ShardState::Current => kept.push(drive),
-                Some(drive) if drive.has_room() || (drive.is_open() && needs_no_room) => {
+                Some(drive) if drive.has_room() => {
                     kept.push(drive);
                     targets.push((index, drive.id));
                 }
@@ -135,7 +133,11 @@ impl SetView {
                 && self.member(shard.drive).is_some_and(|d| d.attendance == Attendance::Online)
         });
         for index in homeless {
-            if let Some(spare) = self.best(&self.spares(&kept, chunk.shards.len()), &kept) {
+            // As a last resort, a full drive's reserve is lent to replace a file that it has had whole.
+            let own = staying(&chunk.shards[index])
+                .filter(|drive| drive.is_open() && chunk.was_written_to(index, chunk.blocks));
+            let own = own.filter(|own| kept.iter().all(|taken| taken.id != own.id));
+            if let Some(spare) = self.best(&self.spares(&kept, chunk.shards.len()), &kept).or(own) {
                 kept.push(spare);
                 targets.push((index, spare.id));
             }

@@ -240,9 +240,16 @@ fn a_set_without_write_quorum_is_no_relief_for_a_full_one() {
     store.drives().take(16).for_each(|drive| drive.is_low = true);
     assert!(!store.fleet.is_short_of_space());
     store.set_attendance(&[16, 17, 18, 19, 20], Attendance::Offline);
-    assert!(store.fleet.is_short_of_space() && store.fleet.can_reclaim());
-    store.set_attendance(&[0, 1, 2, 3], Attendance::Offline);
-    assert!(!store.fleet.can_reclaim(), "compaction would leave no shard to spare");
+    assert!(store.fleet.is_short_of_space());
+
+    store.write(1);
+    let mut sparse = store.groups.values().next().unwrap()[0].clone();
+    sparse.usage.kept_bytes = 1;
+    store.count(&sparse, 1);
+    store.set_attendance(&[0, 1, 2], Attendance::Offline);
+    assert!(store.fleet.can_reclaim(&store.census));
+    store.set_attendance(&[3], Attendance::Offline);
+    assert!(!store.fleet.can_reclaim(&store.census), "compaction would leave no shard to spare");
 }
 
 #[test]

@@ -39,7 +39,7 @@ impl Master {
 
     fn would_gain_from_purging(&self, fleet: &Fleet) -> bool {
         let has_trash = self.totals.lock().trash_objects > 0;
-        has_trash && self.work.may_delete() && fleet.can_reclaim()
+        has_trash && self.work.may_delete() && fleet.can_reclaim(&self.census.read())
     }
 
     /// Whether space is on its way back without any more trash being purged.
