@@ -87,7 +87,7 @@ def main() -> None:
         "costs": lambda: costs(arguments.scratch),
         "degraded": lambda: degraded(arguments.scratch, arguments.time),
         "rebuild": lambda: upkeep.rebuild(arguments.stores, arguments.scratch),
-        "background": lambda: upkeep.clients(arguments.scratch, arguments.time),
+        "background": lambda: upkeep.clients(arguments.scratch),
         "collection": lambda: upkeep.collection(arguments.scratch),
         "trees": lambda: namespace.trees(arguments.stores, arguments.scratch),
         "objects": lambda: namespace.objects(arguments.scratch),

@@ -11,6 +11,8 @@ from tables import print_table, rate
 SMALL = ("4KiB", 64, 100_000)
 LARGE = ("32MiB", 16, 320)
 CLIENT_ROWS = [("get", "4KiB", 64), ("get", "32MiB", 16), ("put", "4KiB", 64), ("put", "1MiB", 32)]
+# Short enough that the work outlasts all the rows.
+CLIENT_ROW_TIME = "2s"
 
 
 def wipe(store: Store) -> None:
@@ -52,7 +54,7 @@ def start_repair(store: Store) -> None:
     until(lambda: any(work["bytes_left"] for work in store.command("status")["work"]))
 
 
-def clients(scratch: Path, seconds: str) -> None:
+def clients(scratch: Path) -> None:
     starters: dict[str, Callable[[Store], object]] = {
         "repair": start_repair,
         "rebalance": lambda store: store.command("drive", "add", str(store.drive(17))),
@@ -68,9 +70,9 @@ def clients(scratch: Path, seconds: str) -> None:
             for operation, size, connections in CLIENT_ROWS:
                 load = f"--operations {operation} --size {size} --connections {connections} --time".split()
                 store.bench(*load, "1s")
-                (alone,) = store.bench(*load, seconds)
+                (alone,) = store.bench(*load, CLIENT_ROW_TIME)
                 store.command("work", "resume", kind)
-                (beside,) = store.bench(*load, seconds)
+                (beside,) = store.bench(*load, CLIENT_ROW_TIME)
                 store.command("work", "pause", kind)
                 if not any(work["kind"] == kind and work["bytes_left"] for work in store.command("status")["work"]):
                     raise SystemExit(f"the {kind} ended before its cost was measured")

@@ -1,5 +1,6 @@
 //! The memory that all uploads and downloads share. With more of them, each works in smaller steps.
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
@@ -10,14 +11,19 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 /// Steps this small are bounded by the number of connections, and never queue behind large ones.
 pub const FREE_BYTES: usize = 32 << 10;
 const SMALLEST_SHARE_BYTES: usize = 64 << 10;
-/// Memory that does not come within this time is held by clients that are slow, or have stopped.
+/// If little memory changes hands in this time, it is held by clients that are slow, or have stopped.
 const PATIENCE: Duration = Duration::from_secs(1);
+const MOST_WAITS: usize = 20;
+const FEW_TRANSFERS: usize = 64;
+const CROWD_TRANSFERS: usize = 400;
 
 pub struct Budget {
     bytes: usize,
     unspent: Arc<Semaphore>,
     transfers: Arc<()>,
     admitted: AtomicUsize,
+    /// All bytes that have been given to transfers which waited for them.
+    handed_on: AtomicUsize,
 }
 
 /// Counts one upload or download while it lives.
@@ -33,7 +39,13 @@ pub struct Charge(Option<OwnedSemaphorePermit>);
 
 impl Budget {
     pub fn new(bytes: usize) -> Self {
-        Self { bytes, unspent: Arc::new(Semaphore::new(bytes)), transfers: Arc::new(()), admitted: AtomicUsize::new(0) }
+        Self {
+            bytes,
+            unspent: Arc::new(Semaphore::new(bytes)),
+            transfers: Arc::new(()),
+            admitted: AtomicUsize::new(0),
+            handed_on: AtomicUsize::new(0),
+        }
     }
 
     pub fn admit(&self, length: u64) -> Transfer {
@@ -67,20 +79,36 @@ impl Budget {
     pub async fn charge(&self, transfer: &mut Transfer, bytes: usize) -> Option<Charge> {
         let mut charge = self.try_charge(bytes);
         if charge.is_none() && !transfer.is_starved {
-            let permit =
-                tokio::time::timeout(PATIENCE, self.unspent.clone().acquire_many_owned(self.permits(bytes))).await;
-            charge = permit.ok().map(|permit| Charge(permit.ok()));
+            charge = self.queue_for(bytes).await;
         }
         transfer.is_starved = charge.is_none();
         charge
+    }
+
+    /// Stays in the queue for as long as that is moving.
+    async fn queue_for(&self, bytes: usize) -> Option<Charge> {
+        let mut permit = pin!(self.unspent.clone().acquire_many_owned(self.permits(bytes)));
+        for _ in 0..MOST_WAITS {
+            let before = self.handed_on.load(Relaxed);
+            if let Ok(permit) = tokio::time::timeout(PATIENCE, &mut permit).await {
+                self.handed_on.fetch_add(self.permits(bytes) as usize, Relaxed);
+                return Some(Charge(permit.ok()));
+            }
+            if self.handed_on.load(Relaxed).wrapping_sub(before) < self.bytes / 8 {
+                break;
+            }
+        }
+        None
     }
 
     pub fn is_ample(&self) -> bool {
         self.unspent.available_permits() > self.bytes / 4
     }
 
+    /// Each transfer also has buffers that are not charged. So in a crowd memory costs more, up to three times.
     fn permits(&self, bytes: usize) -> u32 {
-        bytes.min(self.bytes) as u32
+        let crowd = self.transfers().saturating_sub(FEW_TRANSFERS).min(2 * CROWD_TRANSFERS);
+        (bytes + bytes * crowd / CROWD_TRANSFERS).min(self.bytes) as u32
     }
 }
 
@@ -106,6 +134,19 @@ impl Charge {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_transfer_goes_without_memory_only_if_the_queue_stands_still() {
+        let budget = Budget::new(1 << 20);
+        let turn = async |_| {
+            let charge = budget.charge(&mut Transfer::default(), 1 << 20).await;
+            tokio::time::sleep(PATIENCE / 3).await;
+            charge.is_some()
+        };
+        assert_eq!(futures::future::join_all((0..10).map(turn)).await, [true; 10]);
+        let _held = budget.try_charge(1 << 20).unwrap();
+        assert!(!turn(0).await);
+    }
 
     #[test]
     fn a_charge_lasts_as_long_as_its_bytes() {

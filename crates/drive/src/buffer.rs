@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use seams::DIRECT_ALIGN_BYTES;
 
 /// Up to here the allocator is quicker than the arena's lock.
-const HEAP_BYTES: usize = 16 << 10;
+const HEAP_BYTES: usize = 12 << 10;
 
 /// Never refuses or waits: callers keep to their own budgets, and what the arena cannot hold goes on the heap.
 #[derive(Clone)]
