@@ -102,9 +102,11 @@ async fn an_old_mirror_is_never_taken_for_the_truth() {
     let current = server.drives_where("has_mirror", true);
     server.kill();
     server.take_out(current.clone());
+    // Only their catalogs go back in time: losing their newer shards too would be more than the parity.
     for drive in old.into_iter().filter(|drive| !current.contains(drive)) {
-        fs::remove_dir_all(server.drive(drive)).unwrap();
-        fs::rename(server.path(format!("saved{drive}")), server.drive(drive)).unwrap();
+        let catalog = server.drive(drive).join("catalog");
+        fs::remove_dir_all(&catalog).unwrap();
+        fs::rename(server.path(format!("saved{drive}/catalog")), catalog).unwrap();
     }
 
     let mut server = server.launch("d{1...16}").await;
