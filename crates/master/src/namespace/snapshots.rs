@@ -106,8 +106,9 @@ impl Snapshots {
         }
     }
 
-    pub(super) fn check_listed(&self, part: &Tree) -> Result<(), MasterError> {
-        self.around(part.bucket, &part.scope.key).pop().map(drop).ok_or_else(|| no_snapshot(&part.scope))
+    /// The innermost snapshot that `part` lies in, with its key.
+    pub(super) fn holding(&self, part: &Tree) -> Result<(String, Snapshot), MasterError> {
+        self.around(part.bucket, &part.scope.key).pop().ok_or_else(|| no_snapshot(&part.scope))
     }
 
     /// A snapshot that takes its source's place is the live data again.
@@ -164,8 +165,7 @@ impl Master {
         part: &Scope,
         to: Option<Scope>,
     ) -> Result<(Scope, Counted), MasterError> {
-        let (key, Snapshot { source, .. }) =
-            self.snapshots.around(self.tree(part)?.bucket, &part.key).pop().ok_or_else(|| no_snapshot(part))?;
+        let (key, Snapshot { source, .. }) = self.snapshots.holding(&self.tree(part)?)?;
         let key = Scope { key, ..part.clone() }.translate(&part.key, &source.scope);
         let to = match (to, self.buckets_by_id().get(&source.bucket)) {
             (Some(to), _) => to,

@@ -121,7 +121,8 @@ impl Master {
         let mut change = Change::under(self.locks.take(locks_for(&[from, to])).await?);
         let from = self.tree(from)?;
         if how == Transfer::Restore {
-            self.snapshots.check_listed(&from)?;
+            // It may have been deleted while this waited for its locks.
+            self.snapshots.holding(&from)?;
         }
         let makes_bucket = to.key.is_empty() && self.bucket_id(&to.bucket).is_err();
         let target = if makes_bucket {
@@ -169,7 +170,9 @@ impl Master {
             }
             Transfer::Restore => ("restore", Step::Copy),
         };
-        counted.replaced = self.count(&to).await?.objects;
+        if replaces {
+            counted.replaced = self.count(&to).await?.objects;
+        }
         let objects = counted.objects + counted.replaced;
         let operation = Operation { title: format!("{verb} of {} to {}", from.scope, to.scope), objects, done: 0 };
         self.carry_out(change, operation, vec![Step::Clear(to.clone()), step(from, to)]).await?;
