@@ -18,6 +18,7 @@ use crate::{Batch, CatalogError, IndexEngine, Mirroring, OpenError, View, checkp
 const UPKEEP_RETRY: Duration = Duration::from_secs(1);
 /// An index of up to this much is rebuilt in about a second.
 const QUICKLY_REBUILT_BYTES: u64 = 32 << 20;
+const MIRRORING_ATTEMPTS: usize = 3;
 const SHRINK_PATIENCE: Duration = Duration::from_secs(600);
 
 #[derive(Clone)]
@@ -122,10 +123,16 @@ impl Catalog {
     /// Succeeds once as many of the wanted mirrors exist as the online drives allow.
     pub async fn mirror(&self, wanted: Mirroring) -> Result<(), CatalogError> {
         let mirrors = &self.storage.mirrors;
-        if mirrors.wanted() != wanted {
+        let is_new = mirrors.wanted() != wanted;
+        if is_new {
             mirrors.want(wanted);
             mirrors.needs_upkeep.notify_one();
-            mirrors.upkeep().await;
+        }
+        // A drive may have just gone, or may go meanwhile, with its mirror yet to be made again.
+        for attempt in 0..MIRRORING_ATTEMPTS {
+            if (is_new && attempt == 0) || !mirrors.has_all_it_could() {
+                mirrors.upkeep().await;
+            }
         }
         if mirrors.has_all_it_could() { Ok(()) } else { Err(CatalogError::TooFewMirrors) }
     }
