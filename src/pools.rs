@@ -1,41 +1,64 @@
-//! Pools as the command line writes them: `data/d{1...16}`, `/mnt/disk{01...12}`, or plain directories.
+//! Pools as the command line writes them: `data/d{1...16}`, `/mnt/disk{01...12}`, `http://node{1...4}:9000/mnt/d{1...4}`,
+//! or plain directories or URLs.
 
 use std::path::{Component, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
+use drive::Location;
+use peer::NodeName;
 
+pub const DEFAULT_PORT: u16 = 9000;
 const MOST_DRIVES: usize = 4096;
 
-/// Each argument with a range is a pool, and the plain ones together are one.
-pub fn parse(arguments: &[String]) -> Result<Vec<Vec<PathBuf>>> {
-    let (mut pools, mut plain) = (Vec::<Vec<PathBuf>>::new(), None);
+/// Each argument with a range is a pool, and the plain ones together are one. `port` is for URLs that have none.
+pub fn parse(arguments: &[String], port: u16) -> Result<Vec<Vec<Location>>> {
+    let (mut pools, mut plain) = (Vec::<Vec<Location>>::new(), None);
     for argument in arguments {
-        ensure!(!argument.contains("://"), "{argument}: drives on other nodes are not implemented; give directories");
         ensure!(!argument.trim().is_empty(), "a directory's name is empty");
         let paths = expand(argument).with_context(|| format!("{argument} is not a valid pool"))?;
-        let paths = paths.iter().map(absolute).collect::<Result<Vec<_>>>()?;
+        let paths = paths.iter().map(|text| location(text, port)).collect::<Result<Vec<_>>>()?;
         if argument.contains('{') || plain.is_none() {
             pools.push(Vec::new());
         }
         let last = pools.len() - 1;
         pools[if argument.contains('{') { last } else { *plain.get_or_insert(last) }].extend(paths);
     }
-    let mut all: Vec<&PathBuf> = pools.iter().flatten().collect();
-    ensure!(all.len() <= MOST_DRIVES, "a node has at most {MOST_DRIVES} drives");
+    let mut all: Vec<&Location> = pools.iter().flatten().collect();
+    ensure!(all.len() <= MOST_DRIVES, "a command line has at most {MOST_DRIVES} drives");
     all.sort();
-    for pair in all.windows(2) {
-        ensure!(pair[0] != pair[1], "{} is listed twice", pair[0].display());
+    for [first, second] in all.array_windows() {
+        ensure!(first != second, "{first} is listed twice");
+        ensure!(!first.overlaps(second), "{second} lies inside {first}; give each drive a directory of its own");
         ensure!(
-            !pair[1].starts_with(pair[0]),
-            "{} lies inside {}; give each drive a directory of its own",
-            pair[1].display(),
-            pair[0].display()
+            first.node.is_in_cluster() == second.node.is_in_cluster(),
+            "{first} has no node, and {second} has one; in a cluster, write every drive as a URL"
         );
     }
     Ok(pools)
 }
 
-pub fn absolute(path: &String) -> Result<PathBuf> {
+/// `HOST:PORT`, or a URL with no path.
+pub fn node(text: &str, port: u16) -> Result<NodeName> {
+    let invalid = || format!("{text} does not name a node; write it as http://HOST:PORT");
+    let url: http::Uri = text.to_ascii_lowercase().parse().with_context(invalid)?;
+    let authority = url.authority().filter(|authority| !authority.host().is_empty()).with_context(invalid)?;
+    let port = if authority.as_str() == authority.host() { Some(port) } else { authority.port_u16() };
+    let is_bare = matches!(url.path(), "" | "/") && !text.contains(['@', '?', '#']);
+    ensure!(is_bare && matches!(url.scheme_str(), None | Some("http" | "https")), invalid());
+    Ok(NodeName::new(&format!("{}:{}", authority.host(), port.filter(|&port| port > 0).with_context(invalid)?)))
+}
+
+/// A directory, or a URL.
+pub fn location(text: &str, port: u16) -> Result<Location> {
+    let Some((_, rest)) = text.split_once("://") else {
+        return Ok(Location { node: NodeName::default(), path: absolute(text)? });
+    };
+    let path = rest.find('/').map(|at| &rest[at..]).filter(|path| *path != "/");
+    let path = path.with_context(|| format!("{text} has no directory; write it as http://HOST:PORT/DIRECTORY"))?;
+    Ok(Location { node: node(&text[..text.len() - path.len()], port)?, path: absolute(path)? })
+}
+
+fn absolute(path: &str) -> Result<PathBuf> {
     // The quotes that keep a shell from the braces also keep it from the tilde.
     ensure!(!path.starts_with("~/"), "{path} starts with a ~ that the shell did not expand; write \"$HOME/…\"");
     let path = std::path::absolute(path)?;
@@ -83,10 +106,9 @@ mod tests {
     use super::*;
 
     fn pools(line: &str) -> Result<String, String> {
-        let pools =
-            parse(&line.split(' ').map(String::from).collect::<Vec<_>>()).map_err(|error| format!("{error:#}"))?;
-        let pool =
-            |paths: &Vec<PathBuf>| paths.iter().map(|path| path.display().to_string()).collect::<Vec<_>>().join(" ");
+        let pools = parse(&line.split(' ').map(String::from).collect::<Vec<_>>(), 9000)
+            .map_err(|error| format!("{error:#}"))?;
+        let pool = |paths: &Vec<Location>| paths.iter().map(Location::to_string).collect::<Vec<_>>().join(" ");
         Ok(pools.iter().map(pool).collect::<Vec<_>>().join(" | "))
     }
 
@@ -95,6 +117,14 @@ mod tests {
         assert_eq!(
             pools("/a /d{08...10}/ /b /s{a...b}{1...2}").unwrap(),
             "/a /b | /d08 /d09 /d10 | /sa1 /sa2 /sb1 /sb2"
+        );
+    }
+
+    #[test]
+    fn urls_name_nodes() {
+        assert_eq!(
+            pools("http://Node{1...2}/d{1...2}/ https://[::1]:7/a http://b:7//a/./b").unwrap(),
+            "node1:9000/d1 node1:9000/d2 node2:9000/d1 node2:9000/d2 | [::1]:7/a b:7/a/b"
         );
     }
 
@@ -110,6 +140,12 @@ mod tests {
             ("/d{1...2} /d2", "/d2 is listed twice"),
             ("/a /a/b", "lies inside"),
             ("~/d{1...4}", "$HOME"),
+            ("/a http://b/a", "every drive as a URL"),
+            ("http://b:9000", "no directory"),
+            ("http://b:99999/a", "does not name a node"),
+            ("http://user@b/a", "does not name a node"),
+            ("ftp://b/a", "does not name a node"),
+            ("http:///a", "does not name a node"),
         ];
         for (line, fault) in cases {
             assert!(pools(line).unwrap_err().contains(fault), "{line}");

@@ -126,7 +126,10 @@ pub fn remember_store(listed: &[PathBuf], now: Whereabouts) -> Result<()> {
     }
     update(ADDED_FILE, |saved: Option<Added>| {
         let mut stores = saved.unwrap_or_default().stores;
-        stores.retain(|(_, known)| known.store != now.store);
+        // Other nodes of the store may share this file.
+        stores.retain(|(paths, known)| {
+            known.store != now.store || (paths.iter().all(|path| !listed.contains(path)) && known.added != now.added)
+        });
         stores.extend((!now.added.is_empty()).then(|| (listed.to_vec(), now)));
         Some(Added { stores })
     })

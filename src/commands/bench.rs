@@ -12,7 +12,8 @@ use crate::environment;
 
 const LARGEST_SIZE: ByteSize = ByteSize::gib(5);
 
-/// Without --size it runs the standard table, from 4 KiB to 256 MiB.
+/// Without --size it runs the standard table, from 4 KiB to 256 MiB. Connections take turns among several
+/// endpoints, if --endpoint lists them with commas.
 #[derive(clap::Args)]
 pub struct Bench {
     /// Work on objects of this size only, such as 64KiB
@@ -52,7 +53,8 @@ impl Bench {
             Some(key) => key,
             None => environment::key_from("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY")?.map_or_else(root_key, Ok)?,
         };
-        let (bench, made_bucket) = bench::Bench::new(options.client(key)?, self.bucket.clone()).await?;
+        let clients = options.endpoint.split(',').map(|endpoint| options.client(endpoint, key.clone()));
+        let (bench, made_bucket) = bench::Bench::new(clients.collect::<Result<_>>()?, self.bucket.clone()).await?;
         let workloads = self.workloads();
         let progress = ProgressBar::new(workloads.len() as u64)
             .with_style(ProgressStyle::with_template("{bar:30} {pos}/{len} {msg}")?);

@@ -11,6 +11,7 @@ use crate::{environment, state};
 
 mod bench;
 mod bucket;
+mod catalog;
 mod config;
 mod growth;
 mod object;
@@ -66,6 +67,9 @@ pub enum Command {
     /// Add or drain a drive, online
     #[command(subcommand)]
     Drive(growth::Drive),
+    /// Add or drain a node of a cluster, online
+    #[command(subcommand)]
+    Node(growth::Node),
     /// Add or drain a pool, online
     #[command(subcommand)]
     Pool(growth::Pool),
@@ -81,6 +85,9 @@ pub enum Command {
     /// List, restore or purge deleted objects
     #[command(subcommand)]
     Trash(trash::Trash),
+    /// Recover the catalog of a cluster that has lost half of its voters
+    #[command(subcommand)]
+    Catalog(catalog::Catalog),
     /// Load any S3 endpoint, checking every byte read
     Bench(bench::Bench),
     /// Print the root key and endpoint as AWS_* variables, for `eval "$(shardwell env)"`
@@ -105,6 +112,8 @@ impl Command {
                 Self::Scrub(wait) => work::scrub(&wait, options).await,
                 Self::Recode(recode) => recode.run(options).await,
                 Self::Drive(drive) => drive.run(options).await,
+                Self::Node(node) => node.run(options).await,
+                Self::Catalog(catalog) => catalog.run(options).await,
                 Self::Pool(pool) => pool.run(options).await,
                 Self::Work(work) => work.run(options).await,
                 Self::Snapshot(snapshot) => snapshot.run(options).await,
@@ -154,12 +163,12 @@ impl Options {
         self.region.as_deref().unwrap_or("us-east-1")
     }
 
-    fn client(&self, key: Key) -> Result<Client> {
-        Ok(Client::new(self.endpoint.trim(), key, self.region(), self.ca_cert.as_deref(), &seams::os::seams())?)
+    fn client(&self, endpoint: &str, key: Key) -> Result<Client> {
+        Ok(Client::new(endpoint.trim(), key, self.region(), self.ca_cert.as_deref(), &seams::os::seams())?)
     }
 
     async fn call<T: DeserializeOwned>(&self, call: &str, arguments: &[(&str, &str)]) -> Result<T> {
-        let client = self.client(root_key()?)?;
+        let client = self.client(&self.endpoint, root_key()?)?;
         let start = format!("/?{}={call}", admin::CALL_PARAMETER);
         let target = arguments.iter().fold(start, |target, (name, value)| format!("{target}&{name}={}", encode(value)));
         let answer = client.call(client.request(Method::POST, &target, Payload::default())).await?;

@@ -1,10 +1,12 @@
 use anyhow::{Context, Result, ensure};
 use bytesize::ByteSize;
-use erasure::{Layout, PoolShape};
+use erasure::{Layout, Margin, PoolShape};
 use serde::Serialize;
 
 use super::Options;
 use super::output::{bytes, table};
+
+const MOST_DRIVES: usize = 100_000;
 
 #[derive(clap::Args)]
 pub struct Plan {
@@ -39,19 +41,47 @@ struct Row {
     ratio: f64,
     read_quorum: usize,
     write_quorum: usize,
-    /// How many can be lost with all data still readable.
-    nodes_can_lose: usize,
-    zones_can_lose: usize,
+    /// The catalog's.
+    voters: usize,
+    /// With all data still readable.
+    can_lose: Margin,
+    can_lose_and_write: Margin,
 }
 
-/// How many of the `domains` that share a set evenly can go, if they are the ones with the most shards.
-fn domains_within_parity(layout: Layout, domains: u16) -> usize {
-    let shards_in = |domain| (layout.shards() + usize::from(domains) - 1 - domain) / usize::from(domains);
-    let lost = (0..usize::from(domains)).scan(0, |lost, domain| {
-        *lost += shards_in(domain);
-        Some(*lost)
-    });
-    lost.take_while(|&lost| lost <= layout.parity()).count()
+/// Each set's drives, by node and zone, as a store would deal them out.
+struct Spread {
+    sets: Vec<Vec<(u16, u16)>>,
+    nodes: u16,
+    zones: u16,
+    drives_per_node: usize,
+}
+
+impl Spread {
+    fn of(plan: &Plan, shape: PoolShape) -> Self {
+        let drives = (0..plan.nodes).flat_map(|node| vec![(node % plan.zones, node); plan.drives_per_node.into()]);
+        let (places, mut sets): (Vec<_>, _) = (drives.collect(), vec![Vec::new(); shape.sets]);
+        shape.deal(&places).into_iter().zip(places).for_each(|(set, (zone, node))| sets[set].push((node, zone)));
+        Self { sets, nodes: plan.nodes, zones: plan.zones, drives_per_node: plan.drives_per_node.into() }
+    }
+
+    fn voters(&self, layout: Layout) -> usize {
+        usize::from(self.nodes).min(2 * layout.parity() + 1)
+    }
+
+    /// With `shards` of each chunk, and `voters` of the catalog, left.
+    fn margin(&self, layout: Layout, shards: usize, voters: usize) -> Margin {
+        let mirrors = self.drives_per_node.min(layout.parity() + 1).min(layout.shards().div_ceil(self.nodes.into()));
+        let seats = (0..self.voters(layout) as u16).map(|node| ((node, node % self.zones), mirrors));
+        // A set with extra members puts a chunk on the most even choice of them.
+        let spread = |set: &Vec<(u16, u16)>| {
+            let turn = |at: usize| set[..at].iter().filter(|place| **place == set[at]).count();
+            let mut order = Vec::from_iter(0..set.len());
+            order.sort_by_key(|&at| (turn(at), set[at]));
+            Margin::of(order[..layout.shards()].iter().map(|&at| set[at]), shards)
+        };
+        let margins = self.sets.iter().map(spread).chain([Margin::of_voters(seats.collect(), voters)]);
+        margins.map(Option::unwrap_or_default).reduce(Margin::least).unwrap_or_default()
+    }
 }
 
 impl Plan {
@@ -61,6 +91,8 @@ impl Plan {
         ensure!((1..=self.nodes).contains(&self.zones), "--zones is 1 to {}, since each zone needs a node", self.nodes);
         let raw_bytes = self.drive_size.as_u64().checked_mul(drives as u64).filter(|&bytes| bytes > 0);
         let raw_bytes = raw_bytes.context("--drive-size must be above 0, and all drives together under 16 EiB")?;
+        ensure!(drives <= MOST_DRIVES, "plan takes at most {MOST_DRIVES} drives");
+        let spread = Spread::of(self, shape);
         let row = |layout: Layout| Row {
             parity: layout.parity(),
             data: layout.data(),
@@ -68,8 +100,9 @@ impl Plan {
             ratio: layout.ratio(),
             read_quorum: layout.read_quorum(),
             write_quorum: layout.write_quorum(),
-            nodes_can_lose: domains_within_parity(layout, self.nodes),
-            zones_can_lose: domains_within_parity(layout, self.zones),
+            voters: spread.voters(layout),
+            can_lose: spread.margin(layout, layout.read_quorum(), spread.voters(layout).div_ceil(2)),
+            can_lose_and_write: spread.margin(layout, layout.write_quorum(), spread.voters(layout) / 2 + 1),
         };
         let rows = (0..).map_while(|parity| Layout::coded(shape.set_size, parity).ok()).map(row).collect();
         let default_parity = Layout::default_parity(shape.set_size);
@@ -81,6 +114,7 @@ impl Plan {
 }
 
 fn describe(report: &Report) -> String {
+    let margin = |Margin { drives, nodes, zones }| format!("{drives} / {nodes} / {zones}");
     let row = |row: &Row| {
         let mark = if row.parity == usize::from(report.default_parity) { " (default)" } else { "" };
         [
@@ -90,15 +124,15 @@ fn describe(report: &Report) -> String {
             format!("{:.3}", row.ratio),
             row.read_quorum.to_string(),
             row.write_quorum.to_string(),
-            row.nodes_can_lose.to_string(),
-            row.zones_can_lose.to_string(),
+            margin(row.can_lose),
+            margin(row.can_lose_and_write),
         ]
     };
     let header =
-        ["Parity", "Layout", "Usable", "Ratio", "Drives to read", "Drives to write", "Can lose nodes", "zones"];
+        ["Parity", "Layout", "Usable", "Ratio", "Drives to read", "Drives to write", "Can lose and read", "and write"];
     let Report { sets, set_size, raw_bytes, .. } = *report;
     format!(
-        "Sets: {sets} of {set_size} drives; {} raw\n\n{}",
+        "Sets: {sets} of {set_size} drives; {} raw\n\n{}\n\nWhat can be lost is given as drives / nodes / zones.",
         bytes(raw_bytes),
         table(header, report.options.iter().map(row))
     )

@@ -1,7 +1,8 @@
 use std::time::Duration;
 
-use admin::{DriveReport, SetReport, StatusReport, WorkReport};
+use admin::{DriveReport, NodeReport, SetReport, StatusReport, WorkReport};
 use anyhow::Result;
+use erasure::Margin;
 
 use super::Options;
 use super::output::{bytes, printable, table};
@@ -13,7 +14,8 @@ pub async fn run(options: &Options) -> Result<()> {
 }
 
 fn describe(status: &StatusReport) -> String {
-    let mut summary = vec![format!("Health:   {}", status.health), format!("Master:   {}", status.master)];
+    let (master, is_cluster) = (if status.master.is_empty() { "none" } else { &status.master }, status.nodes.len() > 1);
+    let mut summary = vec![format!("Health:   {}", status.health), format!("Master:   {master}")];
     let mut sections = Vec::new();
     if !status.sets.is_empty() {
         let (chunks, catalog) = (&status.chunks, &status.catalog);
@@ -29,6 +31,14 @@ fn describe(status: &StatusReport) -> String {
             format!("Chunks:   {}, {} degraded, {} lost", chunks.total, chunks.degraded, chunks.lost),
             format!("Catalog:  {} of {} mirrors", catalog.mirrors, catalog.wanted_mirrors),
         ]);
+        if is_cluster {
+            summary.push(format!("Can lose: {} and still read", margin(status.can_lose)));
+            summary.extend(status.can_lose_and_write.map(|left| format!("          {} and still write", margin(left))));
+            sections.push(table(
+                ["Node", "Zone", "State", "Catalog"],
+                status.nodes.iter().map(|node| node_row(node, master)),
+            ));
+        }
         if status.recode_bytes > 0 {
             summary.push(format!("Recode:   would rewrite {}", bytes(status.recode_bytes)));
         }
@@ -49,7 +59,10 @@ fn describe(status: &StatusReport) -> String {
         sections.push(table(header, status.sets.iter().map(set_row)));
     }
     sections.insert(0, summary.join("\n"));
-    sections.push(table(["Drive", "Set", "State", "Shards", "Free", "Catalog"], status.drives.iter().map(drive_row)));
+    sections.push(table(
+        ["Drive", "Set", "State", "Shards", "Free", "Catalog"],
+        status.drives.iter().map(|drive| drive_row(drive, is_cluster)),
+    ));
     sections.push(
         status.notes.iter().map(|note| format!("Note: {}\n", printable(note))).collect::<String>()
             + &lost_objects(status, LOST_OBJECTS_SHOWN),
@@ -82,10 +95,26 @@ fn set_row(set: &SetReport) -> [String; 6] {
     ]
 }
 
-fn drive_row(drive: &DriveReport) -> [String; 6] {
+fn margin(Margin { drives, nodes, zones }: Margin) -> String {
+    let count = |number, thing| format!("{number} {thing}{}", if number == 1 { "" } else { "s" });
+    format!("{}, {} or {}", count(drives, "drive"), count(nodes, "node"), count(zones, "zone"))
+}
+
+fn node_row(node: &NodeReport, master: &str) -> [String; 4] {
+    let role = if node.node == master {
+        "master"
+    } else if node.is_voter {
+        "voter"
+    } else {
+        ""
+    };
+    [node.node.clone(), node.zone.clone(), node.state.clone(), role.into()]
+}
+
+fn drive_row(drive: &DriveReport, shows_node: bool) -> [String; 6] {
     let roles = [(drive.has_mirror, "mirror"), (drive.has_index, "index")];
     [
-        drive.path.clone(),
+        format!("{}{}", if shows_node { drive.node.as_str() } else { "" }, drive.path),
         if drive.pool == 0 { String::new() } else { format!("{}.{}", drive.pool, drive.set) },
         drive.state.clone(),
         bytes(drive.shard_bytes),

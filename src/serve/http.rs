@@ -11,10 +11,11 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use master::Node;
+use peer::Peers;
 use s3::{IntoS3, limits};
 use s3s::Body;
 use seams::{Listener, Stream};
-use tokio::io::AsyncWriteExt;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
@@ -33,6 +34,7 @@ const LINGER: Duration = Duration::from_secs(2);
 
 pub struct Server {
     pub node: Arc<Node>,
+    pub peers: Arc<Peers>,
     pub s3: s3::Service,
     pub tls: Option<TlsAcceptor>,
     pub most_connections: usize,
@@ -57,9 +59,22 @@ impl Server {
         drop(listener);
         connections.close();
         connections.wait().await;
+        server.node.leave().await;
     }
 
-    async fn serve(self: Arc<Self>, stream: Box<dyn Stream>, others: usize, closing: CancellationToken) {
+    async fn serve(self: Arc<Self>, mut stream: Box<dyn Stream>, others: usize, closing: CancellationToken) {
+        if self.peers.name().is_in_cluster() {
+            let Some(Ok(Ok(first))) = closing.run_until_cancelled(timeout(limits::IDLE, stream.read_u8())).await else {
+                return;
+            };
+            if first == peer::FIRST_BYTE {
+                // Other nodes are served to the very end, and count against no limit of the clients.
+                tokio::spawn(self.peers.clone().accept(stream));
+                return;
+            }
+            let (input, output) = tokio::io::split(stream);
+            stream = Box::new(tokio::io::join(std::io::Cursor::new([first]).chain(input), output));
+        }
         let mut stream = StallGuard::new(stream);
         match &self.tls {
             None => self.converse(&mut stream, others, &closing).await,
@@ -95,8 +110,8 @@ impl Server {
     }
 
     async fn respond(&self, request: Request<Incoming>, is_admitted: bool) -> Response<Body> {
-        if let Some(status) = admin::health_check(&self.node, &request) {
-            let mut response = Response::default();
+        if let Some(check) = admin::health_check(&self.node, &request) {
+            let (status, mut response) = (Box::pin(check).await, Response::default());
             *response.status_mut() = status;
             return response;
         }

@@ -6,11 +6,12 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
 use admin::{Admin, Here};
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use drive::Buffers;
-use master::{Boot, Master, Node, Settings, Waiting};
+use master::{Boot, CommandLine, Memories, Node, Settings, Whereabouts};
+use peer::{Peers, Trust};
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::watch;
+
 use tokio_util::sync::CancellationToken;
 use tracing::Level;
 use tracing_subscriber::filter::{LevelFilter, Targets};
@@ -19,6 +20,7 @@ use tracing_subscriber::prelude::*;
 use crate::environment::{self, variable};
 use crate::{pools, state};
 
+mod address;
 mod descriptors;
 mod http;
 mod stall;
@@ -27,16 +29,18 @@ mod tls;
 /// Beyond the transfers' budget, for batches, the log and background work.
 const ARENA_BYTES: usize = chunks::TRANSFER_BUDGET_BYTES + (48 << 20);
 const LONGEST_CLOSING: Duration = Duration::from_secs(600);
+const ZONE_BYTES: usize = 64;
 const NUDGE_EVERY: Duration = Duration::from_millis(500);
 
 #[derive(clap::Args)]
 pub struct Serve {
-    /// Directories, such as 'data/d{1...16}'. Each range is one pool; plain directories together are one
+    /// Directories, such as 'data/d{1...16}', or for a cluster 'http://node{1...4}:9000/mnt/d{1...4}'. Each range is one
+    /// pool; plain ones together are one
     #[arg(required = true, value_name = "POOL")]
     pools: Vec<String>,
-    /// Where to listen; ':9000' is every interface
-    #[arg(long, env = "SHARDWELL_ADDRESS", value_name = "HOST:PORT", default_value = "127.0.0.1:9000")]
-    address: String,
+    /// Where to listen; ':9000' is every interface [default: 127.0.0.1:9000, or in a cluster as this machine's URLs say]
+    #[arg(long, env = "SHARDWELL_ADDRESS", value_name = "HOST:PORT")]
+    address: Option<String>,
     /// Parity shards for new data [default: by set size, 4 from 8 drives on]
     #[arg(long, env = "SHARDWELL_PARITY", value_name = "M")]
     parity: Option<String>,
@@ -110,80 +114,83 @@ impl Serve {
         self.domain.iter().map(bare).filter(|domain| !domain.is_empty()).chain(["localhost".into()]).collect()
     }
 
+    fn zone(&self) -> Result<String> {
+        let zone = self.zone.trim();
+        ensure!(
+            (1..=ZONE_BYTES).contains(&zone.len()) && !zone.contains(char::is_control),
+            "--zone needs a name of 1 to {ZONE_BYTES} bytes"
+        );
+        Ok(zone.into())
+    }
+
+    fn tls(&self) -> Result<Option<tokio_rustls::TlsAcceptor>> {
+        let files = self.tls_cert.as_ref().zip(self.tls_key.as_ref());
+        let is_promised = self.pools.iter().any(|pool| pool.to_ascii_lowercase().starts_with("https://"));
+        ensure!(files.is_some() || !is_promised, "the pools say https; give --tls-cert and --tls-key, or write http");
+        files.map(|(cert, key)| tls::acceptor(cert, key)).transpose()
+    }
+
     async fn serve(self, region: Option<String>, threads: usize) -> Result<()> {
-        let (seams, descriptors) = (seams::os::seams(), descriptors::share_out());
-        let (waiting, reason) = watch::channel(Waiting { reason: "the store is starting".into(), drives: Vec::new() });
-        let pools = pools::parse(&self.pools)?;
+        let (seams, descriptors, stop) = (seams::os::seams(), descriptors::share_out(), CancellationToken::new());
+        let given = self.address.as_deref().map(str::trim);
+        let line =
+            CommandLine { pools: pools::parse(&self.pools, address::port_of(given))?, set_size: self.set_size()? };
+        let (zone, tls, buffers) = (self.zone()?, self.tls()?, Buffers::new(ARENA_BYTES)?);
+        let key = match environment::root_key()? {
+            Some(key) => key,
+            None if line.pools[0][0].node.is_in_cluster() => bail!(
+                "a cluster needs SHARDWELL_ROOT_USER and SHARDWELL_ROOT_PASSWORD, the same on every node; by them its \
+                 nodes know each other"
+            ),
+            None => state::saved_or_new_key(&*seams.random)?,
+        };
+        let (listener, name) = address::bind(&*seams.network, given, &line.pools).await?;
+        let bound = listener.address()?.to_string();
+        let here = Here { address: name.as_ref().map_or(bound.clone(), ToString::to_string), zone: zone.clone() };
+        let cluster = name.map(|name| (name, Trust::new(&key.access, &key.secret)));
+        let peers = Peers::new(cluster, zone, threads, seams.clone(), buffers.clone(), stop.clone());
+        let (node, listed) = (Node::new(here.clone().handler()), listed_paths(&line, &peers));
         let boot = Boot {
-            known_stores: state::known_stores(&pools.concat())?,
-            pools,
-            set_size: self.set_size()?,
+            line,
             settings: self.settings(),
             known_mounts: state::known_mounts()?,
+            known_stores: state::known_stores(&listed)?,
             seams: seams.clone(),
             engine: Arc::new(catalog::Fjall),
-            buffers: Buffers::new(ARENA_BYTES)?,
+            buffers,
             open_shards: descriptors.open_shards,
             threads,
-            waiting,
-            stop: CancellationToken::new(),
+            node: node.clone(),
+            peers: peers.clone(),
+            stop,
         };
-        let tls = self
-            .tls_cert
-            .as_ref()
-            .zip(self.tls_key.as_ref())
-            .map(|(cert, key)| tls::acceptor(cert, key))
-            .transpose()?;
-        let key = environment::root_key()?.map_or_else(|| state::saved_or_new_key(&*seams.random), Ok)?;
-        let wanted =
-            if self.address.starts_with(':') { format!("0.0.0.0{}", self.address) } else { self.address.clone() };
-        let listener = seams.network.listen(&wanted).await;
-        let listener =
-            listener.with_context(|| format!("cannot listen on {wanted} (change it with --address HOST:PORT)"))?;
-        let address = listener.address()?.to_string();
-        let url = format!("{}://{address}", if tls.is_some() { "https" } else { "http" });
 
-        let node = Node::new(reason);
         let root = s3::RootKey { user: key.access, password: key.secret };
         let config = s3::Config { root, region, domains: self.domains(), clock: seams.clock.clone() };
-        let admin = Admin { node: node.clone(), here: Here { address, zone: self.zone.clone() } };
-        let s3 = s3::Service::new(node.clone(), config, admin);
-        let server = http::Server { node: node.clone(), s3, tls, most_connections: descriptors.connections };
+        let s3 = s3::Service::new(node.clone(), config, Admin { node: node.clone(), here });
         let closing = CancellationToken::new();
         let signals = await_signals(closing.clone())?;
-        tracing::info!("listening on {url}");
+        tracing::info!("listening on {}://{bound}", if tls.is_some() { "https" } else { "http" });
+        node.on_new_topology(peers.name().clone(), move |memories| remember(&listed, memories));
+        let server = http::Server { node, peers, s3, tls, most_connections: descriptors.connections };
         tokio::select! {
             () = server.run(listener, closing) => Ok(()),
-            Err(error) = open(boot, &node) => Err(error),
+            Err(error) = boot.run() => Err(error.into()),
             () = signals => bail!("stopped with requests in flight"),
         }
     }
 }
 
-async fn open(boot: Boot, node: &Node) -> Result<()> {
-    let listed = boot.pools.concat();
-    let opened = boot.start().await?;
-    let master = opened.master.clone();
-    remember_drives(&master, &listed);
-    for set in &master.health().sets {
-        let warning = if set.layout.parity() == 0 { ", with no parity" } else { "" };
-        tracing::info!("{}: {} of {} drives online, layout {}{warning}", set.id, set.online, set.members, set.layout);
-    }
-    node.open(opened);
-    tracing::info!("ready");
-    loop {
-        master.await_new_topology().await;
-        remember_drives(&master, &listed);
-    }
+/// What the state directory knows this node by: its paths on the command line or, if it has none, its name.
+fn listed_paths(line: &CommandLine, peers: &Peers) -> Vec<PathBuf> {
+    let own: Vec<_> =
+        line.pools.iter().flatten().filter(|at| at.node == *peers.name()).map(|at| at.path.clone()).collect();
+    if own.is_empty() { vec![peers.name().as_str().into()] } else { own }
 }
 
-fn remember_drives(master: &Master, listed: &[PathBuf]) {
-    let mounts =
-        master.health().drives.into_iter().filter(|drive| drive.member.is_mount).map(|drive| drive.member.path);
-    let save = || {
-        state::remember_mounts(mounts.collect())
-            .and_then(|()| state::remember_store(listed, master.whereabouts(listed)))
-    };
+fn remember(listed: &[PathBuf], Memories { store, mounts, added, present }: Memories) {
+    let whereabouts = Whereabouts { store, added, is_listed: present.iter().any(|path| listed.contains(path)) };
+    let save = || state::remember_mounts(mounts).and_then(|()| state::remember_store(listed, whereabouts));
     if let Err(error) = tokio::task::block_in_place(save) {
         tracing::warn!("{error:#}");
     }

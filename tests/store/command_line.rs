@@ -13,9 +13,9 @@ async fn plan_gives_the_quorums_and_capacity_of_each_parity() {
     for (parity, tib, ratio, read, write, zones) in
         [(4, 12u64, 0.75, 12, 12, 1), (6, 10, 0.625, 10, 10, 1), (8, 8, 0.5, 8, 9, 2)]
     {
-        let row = ["usable_bytes", "ratio", "read_quorum", "write_quorum", "zones_can_lose"]
-            .map(|field| &plan["options"][parity][field]);
-        assert_eq!(json!(row), json!([tib << 40, ratio, read, write, zones]));
+        let row = ["usable_bytes", "ratio", "read_quorum", "write_quorum"].map(|field| &plan["options"][parity][field]);
+        assert_eq!(json!(row), json!([tib << 40, ratio, read, write]));
+        assert_eq!(plan["options"][parity]["can_lose"], json!({"drives": parity, "nodes": zones, "zones": zones}));
     }
 }
 

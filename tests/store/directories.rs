@@ -94,7 +94,10 @@ async fn what_is_not_ours_is_left_untouched() {
     fs::remove_file(server.drive(3).join("shardwell.json")).unwrap();
     let identity = fs::read_to_string(server.drive(4).join("shardwell.json")).unwrap();
     fs::write(server.drive(4).join("shardwell.json"), identity.replace("\"format\": 1", "\"format\": 2")).unwrap();
-    let foreign = fs::read(server.drive(2).join("catalog/mirrors")).unwrap();
+    let lists = fs::read_dir(server.drive(2).join("catalog")).unwrap().map(|entry| entry.unwrap().path());
+    let path = lists.into_iter().find(|path| path.to_str().unwrap().contains("/mirrors-")).unwrap();
+    let list = || fs::read(&path).unwrap();
+    let foreign = list();
 
     server.restart().await;
     assert_eq!(server.drives_where("state", "offline"), [1, 2, 3, 4]);
@@ -102,7 +105,7 @@ async fn what_is_not_ours_is_left_untouched() {
         assert!(notes(&server).contains(cause), "{cause} is not in {}", notes(&server));
     }
     assert_eq!(fs::read_dir(server.drive(1)).unwrap().count(), 1);
-    assert_eq!(fs::read(server.drive(2).join("catalog/mirrors")).unwrap(), foreign);
+    assert_eq!(list(), foreign);
 }
 
 #[tokio::test]

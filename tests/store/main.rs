@@ -5,6 +5,7 @@ mod append;
 mod atomicity;
 mod bad_input;
 mod catalog;
+mod cluster;
 mod collection;
 mod command_line;
 mod crashes;

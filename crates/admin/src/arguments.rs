@@ -2,16 +2,16 @@
 
 use std::str::FromStr;
 
-use http::Uri;
 use master::{MasterError, Scope, TrashVersion};
+use serde::de::DeserializeOwned;
 
 pub type Outcome<T> = Result<T, MasterError>;
 
 pub struct Arguments(Vec<(String, String)>);
 
 impl Arguments {
-    pub fn of(uri: &Uri) -> Self {
-        Self(form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes()).into_owned().collect())
+    pub fn of(query: &str) -> Self {
+        Self(form_urlencoded::parse(query.as_bytes()).into_owned().collect())
     }
 
     pub fn optional(&self, name: &str) -> Option<&str> {
@@ -35,6 +35,10 @@ impl Arguments {
             return Err(MasterError::refused(format!("a key has at most {} bytes", master::KEY_BYTES)));
         }
         Ok(scope)
+    }
+
+    pub fn json<T: DeserializeOwned>(&self, name: &str) -> Outcome<T> {
+        serde_json::from_str(self.get(name)?).map_err(MasterError::refused)
     }
 
     pub fn version(&self) -> Outcome<Option<TrashVersion>> {

@@ -13,6 +13,6 @@ pub use api::{Admin, CALL_PARAMETER, Here};
 pub use bucket::BucketReport;
 pub use health::health_check;
 pub use object::{ExtentReport, ObjectReport, ShardReport};
-pub use status::{DriveReport, SetReport, StatusReport, WorkReport};
+pub use status::{DriveReport, NodeReport, SetReport, StatusReport, WorkReport};
 pub use trash::{PurgeReport, RestoreReport, TrashEntry};
 pub use trees::{SnapshotEntry, TreeReport};

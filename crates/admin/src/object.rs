@@ -32,8 +32,8 @@ pub struct ExtentReport {
 
 #[derive(Serialize, Deserialize)]
 pub struct ShardReport {
+    /// Empty, like `drive` and `file`, if the drive has been replaced.
     pub node: String,
-    /// Empty, like `file`, if the drive has been replaced.
     pub drive: String,
     pub file: String,
     pub size: u64,
@@ -64,7 +64,7 @@ pub async fn report(master: &Master, name: &Name, here: &Here) -> Result<ObjectR
 /// Asks the drive as well as the catalog. It looks at the file's header and length, not at every block.
 async fn shard_report(master: &Master, chunk: &Chunk, index: usize, here: &Here) -> ShardReport {
     let (shard, id) = (chunk.shards[index], chunk.shard_id(index));
-    let path = master.drive_path(shard.drive);
+    let (node, path) = master.drive_location(shard.drive).map(|at| (at.node, at.path)).unzip();
     let found = match master.reach().drive(shard.drive) {
         Some(drive) => drive.inspect(id, chunk.shard_version(index)).await,
         None if path.is_none() => Err(ShardError::Missing),
@@ -79,7 +79,7 @@ async fn shard_report(master: &Master, chunk: &Chunk, index: usize, here: &Here)
     };
     let text = |path: Option<std::path::PathBuf>| path.unwrap_or_default().display().to_string();
     ShardReport {
-        node: here.address.clone(),
+        node: node.map(|node| here.name(&node)).unwrap_or_default(),
         file: text(path.as_ref().map(|path| path.join(id.path()))),
         drive: text(path),
         size: found.map_or(0, |file| file.length),

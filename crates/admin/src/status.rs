@@ -1,10 +1,12 @@
 //! The report behind `shardwell status`.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
+use erasure::Margin;
 use master::{
-    Activity, DriveHealth, Findings, Health, Membership, Node, Opened, Operation, Progress, Scrubbed, SetHealth, State,
-    Waiting,
+    Activity, DriveHealth, Findings, Health, Master, Membership, NodeHealth, Operation, Progress, Scrubbed, SetHealth,
+    State, Waiting,
 };
 use serde::{Deserialize, Serialize};
 
@@ -13,7 +15,12 @@ use crate::Here;
 #[derive(Default, Serialize, Deserialize)]
 pub struct StatusReport {
     pub health: String,
+    /// Empty while there is none.
     pub master: String,
+    /// How many more drives, or nodes, or zones can fail with all data still readable.
+    pub can_lose: Margin,
+    /// The same with writes still taken. `None` if they are not taken now.
+    pub can_lose_and_write: Option<Margin>,
     /// What an operator should know or do.
     pub notes: Vec<String>,
     pub objects: u64,
@@ -34,6 +41,7 @@ pub struct StatusReport {
     /// Snapshots, renames and removals that are under way.
     pub operations: Vec<Operation>,
     pub last_scrub: Option<ScrubReport>,
+    pub nodes: Vec<NodeReport>,
     pub sets: Vec<SetReport>,
     pub drives: Vec<DriveReport>,
 }
@@ -47,8 +55,19 @@ pub struct ChunkCounts {
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct CatalogReport {
+    pub voters: usize,
+    /// Of all voters together.
     pub mirrors: usize,
     pub wanted_mirrors: usize,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct NodeReport {
+    pub node: String,
+    pub zone: String,
+    /// `online` or `offline`.
+    pub state: String,
+    pub is_voter: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -102,48 +121,36 @@ pub struct DriveReport {
     pub has_index: bool,
 }
 
-impl DriveReport {
-    fn new(here: &Here, path: &std::path::Path, problem: Option<&String>, notes: &mut Vec<String>) -> Self {
-        notes.extend(problem.map(|problem| format!("{} {problem}", path.display())));
-        Self {
-            node: here.address.clone(),
-            zone: here.zone.clone(),
-            path: path.display().to_string(),
-            state: if problem.is_some() { "offline" } else { "online" }.into(),
-            ..Self::default()
-        }
-    }
+fn state(problem: &Option<String>) -> String {
+    if problem.is_some() { "offline" } else { "online" }.into()
 }
 
-pub async fn report(node: &Node, here: &Here) -> StatusReport {
-    match node.opened() {
-        Ok(Opened { master, .. }) => {
-            let Findings { recode_bytes, lost_objects } = master.findings().await;
-            let work = master.progress(recode_bytes).into_iter().map(work_report).collect();
-            let last_scrub = master.last_scrub().map(|Scrubbed { id, finished, chunks, damaged_shards }| ScrubReport {
-                id,
-                finished: humantime::format_rfc3339_seconds(finished.into()).to_string(),
-                chunks,
-                damaged_shards,
-            });
-            let operations = master.operations();
-            StatusReport {
-                recode_bytes,
-                lost_objects,
-                work,
-                operations,
-                last_scrub,
-                ..of_open_store(&master.health(), here)
-            }
-        }
-        Err(Waiting { reason, drives }) => {
-            let mut notes = vec![reason];
-            let drives =
-                drives.iter().map(|(path, problem)| DriveReport::new(here, path, problem.as_ref(), &mut notes));
-            let (health, master) = ("unavailable".into(), here.address.clone());
-            StatusReport { health, master, drives: drives.collect(), notes, ..StatusReport::default() }
-        }
-    }
+pub async fn report(master: &Arc<Master>, here: &Here) -> StatusReport {
+    let Findings { recode_bytes, lost_objects } = master.findings().await;
+    let work = master.progress(recode_bytes).into_iter().map(work_report).collect();
+    let last_scrub = master.last_scrub().map(|Scrubbed { id, finished, chunks, damaged_shards }| ScrubReport {
+        id,
+        finished: humantime::format_rfc3339_seconds(finished.into()).to_string(),
+        chunks,
+        damaged_shards,
+    });
+    let operations = master.operations();
+    StatusReport { recode_bytes, lost_objects, work, operations, last_scrub, ..of_open_store(&master.health(), here) }
+}
+
+/// What a node can tell by itself.
+pub fn waiting(Waiting { reason, drives }: Waiting, here: &Here) -> StatusReport {
+    let problems =
+        drives.iter().filter_map(|(path, problem)| Some(format!("{} {}", path.display(), problem.as_ref()?)));
+    let drive = |(path, problem): &(std::path::PathBuf, _)| DriveReport {
+        node: here.address.clone(),
+        zone: here.zone.clone(),
+        path: path.display().to_string(),
+        state: state(problem),
+        ..DriveReport::default()
+    };
+    let (notes, drives) = ([reason].into_iter().chain(problems).collect(), drives.iter().map(drive).collect());
+    StatusReport { health: "unavailable".into(), drives, notes, ..StatusReport::default() }
 }
 
 fn work_report(Progress { duty, activity, bytes_left, time_left }: Progress) -> WorkReport {
@@ -161,41 +168,70 @@ fn work_report(Progress { duty, activity, bytes_left, time_left }: Progress) -> 
     }
 }
 
-fn drive_report(drive: &DriveHealth, here: &Here, notes: &mut Vec<String>) -> DriveReport {
-    let plain = DriveReport::new(here, &drive.member.path, drive.problem.as_ref(), notes);
-    if drive.needs_replacing {
-        notes.push(format!("replace {}: it has been offline for longer than repair.after", plain.path));
-    }
-    let is_draining = drive.problem.is_none() && drive.member.membership == Membership::Draining;
+fn drive_report(drive: &DriveHealth, here: &Here) -> DriveReport {
+    let member = &drive.member;
+    let is_draining = drive.problem.is_none() && member.membership == Membership::Draining;
     DriveReport {
-        state: if is_draining { "draining".into() } else { plain.state },
-        pool: drive.member.set.pool,
-        set: drive.member.set.set,
+        node: here.name(&member.location.node),
+        zone: member.zone.clone(),
+        path: member.location.path.display().to_string(),
+        state: if is_draining { "draining".into() } else { state(&drive.problem) },
+        pool: member.set.pool,
+        set: member.set.set,
         shard_bytes: drive.shard_bytes,
         total_bytes: drive.space.total_bytes,
         free_bytes: drive.space.free_bytes,
         has_mirror: drive.has_mirror,
         has_index: drive.has_index,
-        ..plain
     }
+}
+
+/// A node that is offline gets one note, and not one for each of its drives.
+fn notes_on_node(node: &NodeHealth, health: &Health) -> Vec<String> {
+    const OVERDUE: &str = "it has been offline for longer than repair.after";
+    let (name, mut notes) = (&node.name, Vec::new());
+    let mut drives = health.drives.iter().filter(|drive| drive.member.location.node == *name);
+    if let Some(problem) = &node.problem {
+        notes.push(format!("{name} is offline: {problem}"));
+        notes.extend(drives.any(|drive| drive.needs_replacing).then(|| format!("replace {name}: {OVERDUE}")));
+        return notes;
+    }
+    if node.lacks_log && name.is_in_cluster() {
+        notes.push(format!("{name} cannot vote now: it lacks its log, or most drives of its set"));
+    }
+    for DriveHealth { member, problem, needs_replacing, .. } in drives {
+        notes.extend(problem.as_ref().map(|problem| format!("{} {problem}", member.location)));
+        notes.extend(needs_replacing.then(|| format!("replace {}: {OVERDUE}", member.location)));
+    }
+    notes
 }
 
 fn of_open_store(health: &Health, here: &Here) -> StatusReport {
     let mut notes: Vec<String> = health.sets.iter().filter_map(note_on).collect();
-    let drives = health.drives.iter().map(|drive| drive_report(drive, here, &mut notes)).collect();
+    notes.extend(health.nodes.iter().flat_map(|node| notes_on_node(node, health)));
+    if health.master.is_none() {
+        notes.push("only half of the catalog's voters are left; bring one back or, if they are dead, run `shardwell catalog recover`".into());
+    }
+    let node_report = |node: &NodeHealth| NodeReport {
+        node: here.name(&node.name),
+        zone: node.zone.clone(),
+        state: state(&node.problem),
+        is_voter: node.votes,
+    };
     if health.unknown_files > 0 {
         let files = health.unknown_files;
         notes.push(format!("{files} shard files are newer than the catalog, which may be an old copy; nothing is deleted while they are there"));
     }
-    let mut sharers: BTreeMap<u64, u64> = BTreeMap::new();
+    let file_system = |drive: &DriveHealth| (drive.member.location.node.clone(), drive.space.file_system);
+    let mut sharers: BTreeMap<_, u64> = BTreeMap::new();
     let online = || health.drives.iter().filter(|drive| drive.problem.is_none());
-    online().for_each(|drive| *sharers.entry(drive.space.file_system).or_default() += 1);
+    online().for_each(|drive| *sharers.entry(file_system(drive)).or_default() += 1);
     if let Some(most) = sharers.values().max().filter(|&&most| most > 1) {
         notes.push(format!("{most} drives share one file system, so they would fail together"));
     }
     let usable = |set: &SetHealth, bytes: fn(&DriveHealth) -> u64| {
         let own = online().filter(|drive| drive.member.set == set.id);
-        set.layout.capacity(own.map(|drive| bytes(drive) / sharers[&drive.space.file_system]).collect())
+        set.layout.capacity(own.map(|drive| bytes(drive) / sharers[&file_system(drive)]).collect())
     };
     let writable = health.sets.iter().filter(|set| set.spare_for_writes().is_some());
     StatusReport {
@@ -206,7 +242,9 @@ fn of_open_store(health: &Health, here: &Here) -> StatusReport {
             State::Unavailable => "unavailable",
         }
         .into(),
-        master: here.address.clone(),
+        master: health.master.as_ref().map(|node| here.name(node)).unwrap_or_default(),
+        can_lose: health.can_lose,
+        can_lose_and_write: health.can_lose_and_write,
         notes,
         objects: health.objects,
         live_bytes: health.live_bytes,
@@ -215,9 +253,14 @@ fn of_open_store(health: &Health, here: &Here) -> StatusReport {
         capacity_bytes: health.sets.iter().map(|set| usable(set, |drive| drive.space.total_bytes)).sum(),
         free_bytes: writable.map(|set| usable(set, |drive| drive.room_bytes)).sum(),
         chunks: ChunkCounts { total: health.chunks, degraded: health.degraded_chunks, lost: health.lost_chunks },
-        catalog: CatalogReport { mirrors: health.mirrors, wanted_mirrors: health.wanted_mirrors },
+        catalog: CatalogReport {
+            voters: health.nodes.iter().filter(|node| node.votes).count(),
+            mirrors: health.mirrors,
+            wanted_mirrors: health.wanted_mirrors,
+        },
         sets: health.sets.iter().map(set_report).collect(),
-        drives,
+        nodes: health.nodes.iter().map(node_report).collect(),
+        drives: health.drives.iter().map(|drive| drive_report(drive, here)).collect(),
         ..StatusReport::default()
     }
 }

@@ -19,8 +19,11 @@ use crate::{Operation, Workload};
 
 const CLEANING_CONNECTIONS: usize = 32;
 
+/// A connection, with the endpoint that it is to.
+type Line = (Arc<Client>, Connection);
+
 pub struct Bench {
-    client: Client,
+    clients: Vec<Arc<Client>>,
     bucket: String,
     contents: Contents,
 }
@@ -50,31 +53,41 @@ struct Run {
 
 impl Bench {
     /// Also says whether the bucket had to be made.
-    pub async fn new(client: Client, bucket: String) -> Result<(Arc<Self>, bool)> {
-        let (target, bench) =
-            (format!("/{}", encode(&bucket)), Self { client, bucket: encode(&bucket), contents: Contents::new() });
-        let is_new = match bench.client.call(bench.client.request(Method::HEAD, &target, Payload::default())).await {
+    pub async fn new(clients: Vec<Client>, bucket: String) -> Result<(Arc<Self>, bool)> {
+        let clients = clients.into_iter().map(Arc::new).collect();
+        let bench = Self { clients, bucket: encode(&bucket), contents: Contents::new() };
+        let is_new = match bench.call_on_bucket(Method::HEAD).await {
             Err(ClientError::Refused { .. }) => true,
-            found => found.map(|_| false)?,
+            found => found.map(|()| false)?,
         };
         if is_new {
-            bench.client.call(bench.client.request(Method::PUT, &target, Payload::default())).await?;
+            bench.call_on_bucket(Method::PUT).await?;
         }
         Ok((Arc::new(bench), is_new))
     }
 
+    async fn call_on_bucket(&self, method: Method) -> Result<(), ClientError> {
+        let client = &self.clients[0];
+        client.call(client.request(method, &format!("/{}", self.bucket), Payload::default())).await.map(drop)
+    }
+
+    async fn connect(&self, turn: usize) -> Result<Line> {
+        let client = &self.clients[turn % self.clients.len()];
+        Ok((client.clone(), client.connect().await?))
+    }
+
     async fn send(
         &self,
-        connection: &mut Connection,
+        (client, connection): &mut Line,
         method: Method,
         target: &str,
         payload: Payload,
     ) -> Result<Response<Incoming>> {
         if !connection.is_ready().await {
-            *connection = self.client.connect().await?;
+            *connection = client.connect().await?;
         }
-        let mut request = self.client.request(method, target, payload);
-        self.client.signer.sign(&mut request);
+        let mut request = client.request(method, target, payload);
+        client.signer.sign(&mut request);
         Ok(expect_success(connection.send(request).await?).await?)
     }
 
@@ -85,7 +98,7 @@ impl Bench {
     /// Adds one page's objects to `objects`, and returns the token of the next page.
     async fn list_page(
         &self,
-        connection: &mut Connection,
+        connection: &mut Line,
         size: u64,
         token: Option<String>,
         objects: &mut Vec<u64>,
@@ -105,7 +118,7 @@ impl Bench {
     }
 
     async fn objects(&self, size: u64) -> Result<Vec<u64>> {
-        let (mut connection, mut objects, mut token) = (self.client.connect().await?, Vec::new(), None);
+        let (mut connection, mut objects, mut token) = (self.connect(0).await?, Vec::new(), None);
         loop {
             token = self.list_page(&mut connection, size, token, &mut objects).await?;
             if token.is_none() {
@@ -133,8 +146,8 @@ impl Bench {
         most: usize,
     ) -> Result<Outcome> {
         let mut connections = Vec::new();
-        for _ in 0..workload.connections {
-            connections.push(self.client.connect().await?);
+        for turn in 0..workload.connections {
+            connections.push(self.connect(turn).await?);
         }
         let most = if workload.operation == Operation::Delete { most.min(objects.len()) } else { most };
         let start = Instant::now();
@@ -176,13 +189,12 @@ impl Bench {
     }
 
     pub async fn remove_bucket(&self) -> Result<()> {
-        self.client.call(self.client.request(Method::DELETE, &format!("/{}", self.bucket), Payload::default())).await?;
-        Ok(())
+        Ok(self.call_on_bucket(Method::DELETE).await?)
     }
 }
 
 impl Run {
-    async fn work(self: Arc<Self>, mut connection: Connection) -> Result<(u64, Vec<Duration>)> {
+    async fn work(self: Arc<Self>, mut connection: Line) -> Result<(u64, Vec<Duration>)> {
         let (mut count, mut latencies, mut token) = (0, Vec::new(), None);
         loop {
             let (start, turn) = (Instant::now(), self.next.fetch_add(1, Relaxed));
@@ -201,7 +213,7 @@ impl Run {
         }
     }
 
-    async fn request(&self, connection: &mut Connection, turn: usize) -> Result<()> {
+    async fn request(&self, connection: &mut Line, turn: usize) -> Result<()> {
         let (bench, size) = (&self.bench, self.workload.size);
         let any = || self.objects[fastrand::usize(..self.objects.len())];
         let (method, object) = match self.workload.operation {

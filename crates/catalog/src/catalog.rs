@@ -1,179 +1,137 @@
-//! Opening the catalog, reading it and committing to it.
+//! A master's hold on the catalog, for one tenure.
 
 use std::io;
-use std::sync::{Arc, OnceLock};
-use std::time::Duration;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
-use drive::{Buffers, DriveId, Drives};
-use seams::Random;
-use tokio::sync::watch;
+use drive::DriveId;
+use openraft::impls::ProgressResponder;
+use peer::NodeName;
+use serde::{Deserialize, Serialize};
+use tokio::sync::{Notify, watch};
 use tokio_util::sync::CancellationToken;
 
-use crate::index::IndexKeeper;
-use crate::log::Log;
-use crate::mirrors::Mirrors;
-use crate::raft::{self, Raft, Storage};
-use crate::{Batch, CatalogError, IndexEngine, Mirroring, OpenError, View, checkpoint};
+use crate::raft::{Era, LeaderId};
+use crate::tail::{Overlaid, Tail};
+use crate::voter::Voter;
+use crate::{Batch, CatalogError, Host, View, VoterStatus};
 
-const UPKEEP_RETRY: Duration = Duration::from_secs(1);
-/// An index of up to this much is rebuilt in about a second.
-const QUICKLY_REBUILT_BYTES: u64 = 32 << 20;
-const MIRRORING_ATTEMPTS: usize = 3;
-const SHRINK_PATIENCE: Duration = Duration::from_secs(600);
-
-#[derive(Clone)]
-pub struct Options {
-    pub drives: Arc<Drives>,
-    pub engine: Arc<dyn IndexEngine>,
-    pub random: Arc<dyn Random>,
-    pub buffers: Buffers,
-    /// How many lookups may run on the runtime's own threads at once. Fewer than it has threads.
-    pub inline_lookups: usize,
-    pub stop: CancellationToken,
+/// A later master has a greater one.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Tenure {
+    pub(crate) era: Era,
+    pub(crate) index: u64,
 }
 
-#[derive(Clone, Debug)]
-pub struct CatalogStatus {
-    pub is_writable: bool,
-    pub mirrors: Vec<DriveId>,
-    pub wanted: Mirroring,
-    pub index: Option<DriveId>,
+pub(crate) enum Mandate {
+    /// The store is on one machine, and nobody else can lead.
+    Sole,
+    Leader(LeaderId),
+    /// Half of the voters are left, and this one has the newest log. It can only read.
+    StandIn(Arc<Tail>),
 }
 
 pub struct Catalog {
-    storage: Storage,
-    /// Raft writes as it starts, so a catalog that opens read-only starts it later.
-    raft: OnceLock<Raft>,
-    upkept: watch::Sender<()>,
+    pub(crate) host: Arc<Host>,
+    pub(crate) voter: Arc<Voter>,
+    pub(crate) mandate: Mandate,
+    pub tenure: Tenure,
+    /// Once this is cancelled, nothing more is committed or confirmed.
+    pub ended: CancellationToken,
+    pub(crate) rounds: Rounds,
+}
+
+/// Rounds of asking the other voters whether the mandate still holds.
+#[derive(Default)]
+pub(crate) struct Rounds {
+    pub begun: AtomicU64,
+    pub wanted: AtomicU64,
+    pub is_wanted: Notify,
+    pub passed: watch::Sender<u64>,
+}
+
+pub struct CatalogStatus {
+    pub is_writable: bool,
+    pub seats: Vec<Seat>,
+}
+
+/// A node that votes, or has a copy of the catalog.
+pub struct Seat {
+    pub node: NodeName,
+    pub votes: bool,
+    /// `None` while the node is out of reach, or cannot show that it has its log.
+    pub voter: Option<VoterStatus>,
+}
+
+impl Seat {
+    /// Whether the drive has a mirror or the index.
+    pub fn uses(&self, drive: DriveId) -> bool {
+        self.voter.as_ref().is_some_and(|voter| voter.mirrors.contains(&drive) || voter.index == Some(drive))
+    }
 }
 
 impl Catalog {
-    /// Starts an empty catalog. Only for drives that have never held one.
-    pub async fn create(options: Options, wanted: Mirroring) -> Result<Arc<Self>, OpenError> {
-        Self::start(Mirrors::blank(options.drives.clone(), options.random.clone(), wanted), options).await
+    pub(crate) fn new(host: &Arc<Host>, voter: Arc<Voter>, mandate: Mandate, index: u64) -> Arc<Self> {
+        let (tenure, ended) = (Tenure { era: voter.era, index }, voter.stop.child_token());
+        Arc::new(Self { host: host.clone(), voter, mandate, tenure, ended, rounds: Rounds::default() })
     }
 
-    /// Opens for reading with half of the home set. It turns writable by itself once more than half is there.
-    pub async fn open(options: Options) -> Result<Arc<Self>, OpenError> {
-        Self::start(Mirrors::load(options.drives.clone(), options.random.clone()).await?, options).await
-    }
-
-    async fn start(mirrors: Mirrors, options: Options) -> Result<Arc<Self>, OpenError> {
-        let (mirrors, buffers) = (Arc::new(mirrors), options.buffers.clone());
-        let (checkpointed, _) = checkpoint::read(&mirrors).await.map_err(|_| OpenError::NoMirror)?;
-        let log = Log::load(mirrors.clone(), buffers.clone(), checkpointed.applied).await;
-        let log = Arc::new(log.ok_or(OpenError::NoMirror)?);
-        let index = IndexKeeper::start(&options, mirrors.clone(), log.clone()).await.ok_or(OpenError::NoMirror)?;
-        let storage = Storage { mirrors, log, index: Arc::new(index), buffers };
-        let catalog = Arc::new(Self { storage, raft: OnceLock::new(), upkept: watch::Sender::new(()) });
-
-        let mut upkept = catalog.changes();
-        tokio::spawn(catalog.clone().run(options));
-        let _ = tokio::time::timeout(UPKEEP_RETRY * 30, upkept.changed()).await;
-        Ok(catalog)
-    }
-
-    async fn run(self: Arc<Self>, options: Options) {
-        let Storage { mirrors, index, .. } = &self.storage;
-        let upkeep = async {
-            let mut drive_changes = options.drives.changes();
-            loop {
-                let is_whole = mirrors.upkeep().await & index.upkeep().await;
-                // Raft's start is announced in place of the first upkeep that allows it.
-                if self.raft.get().is_some() || !*mirrors.is_writable.borrow() {
-                    self.upkept.send_replace(());
-                }
-                tokio::select! {
-                    _ = drive_changes.changed() => {}
-                    () = mirrors.needs_upkeep.notified() => {}
-                    () = tokio::time::sleep(UPKEEP_RETRY), if !is_whole => {}
-                }
-            }
-        };
-        options.stop.run_until_cancelled(async { tokio::join!(upkeep, self.start_raft()) }).await;
-        if let Some(raft) = self.raft.get() {
-            let _ = raft.shutdown().await;
-        }
-    }
-
-    async fn start_raft(&self) {
-        let _ = self.storage.mirrors.is_writable.subscribe().wait_for(|&writable| writable).await;
-        match raft::start(self.storage.clone()).await {
-            Ok(raft) => drop(self.raft.set(raft)),
-            Err(error) => tracing::error!("the catalog stays read-only, because Raft did not start: {error}"),
-        }
-        self.upkept.send_replace(());
-    }
-
-    /// Wakes after the mirrors or the index may have changed.
-    pub fn changes(&self) -> watch::Receiver<()> {
-        self.upkept.subscribe()
+    pub fn is_stand_in(&self) -> bool {
+        matches!(self.mandate, Mandate::StandIn(_))
     }
 
     pub fn is_writable(&self) -> bool {
-        self.raft.get().is_some() && *self.storage.mirrors.is_writable.borrow()
+        if matches!(self.mandate, Mandate::Leader(_)) && !self.voter.is_writable() {
+            self.resign();
+        }
+        !self.is_stand_in() && self.voter.is_writable() && !self.ended.is_cancelled()
+    }
+
+    /// In a cluster, a fault of this node's own drives is no answer: the call is put to the next master.
+    fn resign(&self) {
+        if !matches!(self.mandate, Mandate::Sole) {
+            self.ended.cancel();
+        }
     }
 
     pub fn status(&self) -> CatalogStatus {
-        let Storage { mirrors, index, .. } = &self.storage;
-        let is_writable = self.is_writable();
-        CatalogStatus { is_writable, mirrors: mirrors.current_drives(), wanted: mirrors.wanted(), index: index.drive() }
-    }
-
-    /// Succeeds once as many of the wanted mirrors exist as the online drives allow.
-    pub async fn mirror(&self, wanted: Mirroring) -> Result<(), CatalogError> {
-        let mirrors = &self.storage.mirrors;
-        let is_new = mirrors.wanted() != wanted;
-        if is_new {
-            mirrors.want(wanted);
-            mirrors.needs_upkeep.notify_one();
-        }
-        // A drive may have just gone, or may go meanwhile, with its mirror yet to be made again.
-        for attempt in 0..MIRRORING_ATTEMPTS {
-            if (is_new && attempt == 0) || !mirrors.has_all_it_could() {
-                mirrors.upkeep().await;
-            }
-        }
-        if mirrors.has_all_it_could() { Ok(()) } else { Err(CatalogError::TooFewMirrors) }
+        CatalogStatus { is_writable: self.is_writable(), seats: self.host.seats(&self.voter) }
     }
 
     /// Returns once the batch is durable and readers see it. If quorum is lost meanwhile, it waits for its return.
     pub async fn commit(&self, batch: Batch) -> Result<(), CatalogError> {
-        let raft = self.raft.get().filter(|_| self.is_writable()).ok_or(CatalogError::ReadOnly)?;
-        raft.client_write(batch).await.map_err(|error| CatalogError::Stopped(error.to_string()))?;
-        let short = self.storage.mirrors.short_log_bytes();
-        let is_due = self
-            .storage
-            .mirrors
-            .files(|files| files.log_bytes() > files.checkpoint.map_or(0, |file| file.length).max(short));
-        if is_due {
-            // Raft ignores this while one is being written.
-            let _ = raft.trigger().snapshot().await;
-        }
-        Ok(())
-    }
-
-    /// Gives back the space of deleted keys now, where it would otherwise go as new commits push it out.
-    pub async fn shrink(&self) -> Result<(), CatalogError> {
-        let Storage { mirrors, log, index, .. } = &self.storage;
-        log.end_segment();
-        self.commit(Batch::default()).await?;
-        let (raft, last) = (self.raft.get().ok_or(CatalogError::ReadOnly)?, log.head().last);
-        let checkpoint = async {
-            while log.purged() < last {
-                let _ = raft.trigger().snapshot().await;
-                tokio::time::sleep(UPKEEP_RETRY / 10).await;
-            }
+        let stopped = |cause: &dyn ToString| {
+            // The entry may yet be committed, which only a new master can learn.
+            self.resign();
+            CatalogError::Stopped(cause.to_string())
         };
-        tokio::time::timeout(SHRINK_PATIENCE, checkpoint).await.map_err(|_| CatalogError::ReadOnly)?;
-        if mirrors.files(|files| files.checkpoint.is_some_and(|file| file.length <= QUICKLY_REBUILT_BYTES)) {
-            index.shrink().await;
+        let (proposing, (responder, outcome)) = (self.voter.proposing.lock().await, ProgressResponder::complete_only());
+        let raft = self.voter.raft.get().filter(|_| self.is_writable()).ok_or(CatalogError::ReadOnly)?;
+        let write = raft.write(batch).responder(responder);
+        match self.mandate {
+            Mandate::Leader(leader) => write.with_leader(leader).await,
+            _ => write.await,
         }
-        Ok(())
+        .map_err(|error| stopped(&error))?;
+        drop(proposing);
+        outcome.await.map_err(|error| stopped(&error))?.map(drop).map_err(|error| stopped(&error))
     }
 
-    pub async fn scrub(&self) {
-        self.storage.mirrors.scrub().await;
+    /// Succeeds if, at some instant after this call, no other master had committed anything that this one lacks.
+    /// Calls that overlap share a round.
+    pub fn confirm(&self) -> impl Future<Output = Result<(), CatalogError>> + '_ {
+        let (is_sole, needed) = (matches!(self.mandate, Mandate::Sole), self.rounds.begun.load(SeqCst) + 1);
+        if !is_sole && self.rounds.wanted.fetch_max(needed, SeqCst) < needed {
+            self.rounds.is_wanted.notify_one();
+        }
+        async move {
+            if is_sole {
+                return Ok(());
+            }
+            let mut passed = self.rounds.passed.subscribe();
+            let outcome = self.ended.run_until_cancelled(passed.wait_for(|&round| round >= needed)).await;
+            outcome.map(drop).ok_or(CatalogError::Deposed)
+        }
     }
 
     /// For a few keys. An error from `read` means that the index is damaged: it is rebuilt, and `read` runs again.
@@ -182,7 +140,7 @@ impl Catalog {
         &self,
         read: impl Fn(&dyn View) -> io::Result<T> + Clone + Send + 'static,
     ) -> Result<T, CatalogError> {
-        self.storage.index.read(true, move |view| sift(read(view))).await?
+        self.voter.storage.index.read(true, self.reader(read)).await.inspect_err(|_| self.resign())?
     }
 
     /// As `look_up`, for many keys.
@@ -190,11 +148,19 @@ impl Catalog {
         &self,
         read: impl Fn(&dyn View) -> io::Result<T> + Clone + Send + 'static,
     ) -> Result<T, CatalogError> {
-        self.storage.index.read(false, move |view| sift(read(view))).await?
+        self.voter.storage.index.read(false, self.reader(read)).await.inspect_err(|_| self.resign())?
     }
-}
 
-/// Tells the reader's own errors from those of the index.
-fn sift<T>(outcome: io::Result<T>) -> io::Result<Result<T, CatalogError>> {
-    outcome.map(Ok).or_else(|error| error.downcast().map(Err))
+    /// Tells the reader's own errors from those of the index.
+    fn reader<T, R: Fn(&dyn View) -> io::Result<T> + Clone>(
+        &self,
+        read: R,
+    ) -> impl Fn(&dyn View) -> io::Result<Result<T, CatalogError>> + Clone + use<T, R> {
+        let tail = if let Mandate::StandIn(tail) = &self.mandate { Some(tail.clone()) } else { None };
+        move |view| {
+            let overlaid = tail.as_ref().map(|tail| Overlaid(view, tail));
+            let outcome = read(overlaid.as_ref().map_or(view, |overlaid| overlaid));
+            outcome.map(Ok).or_else(|error| error.downcast().map(Err))
+        }
+    }
 }

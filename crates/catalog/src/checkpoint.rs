@@ -11,7 +11,7 @@ use drive::Buffers;
 use futures::stream::{self, BoxStream};
 use futures::{Stream, StreamExt, TryStreamExt};
 
-use crate::mirrors::{CheckpointFile, Mirrors};
+use crate::mirrors::{CheckpointFile, Draft, Mirrors};
 use crate::raft::{Progress, next_index};
 use crate::{Batch, frame};
 
@@ -21,22 +21,23 @@ fn unreadable() -> io::Error {
     io::Error::other("no online mirror has a sound copy of the checkpoint")
 }
 
-pub async fn write(
-    mirrors: &Mirrors,
+/// It takes the place of the current one when the draft is finished.
+pub async fn draft(
+    mirrors: &Arc<Mirrors>,
     buffers: &Buffers,
     progress: &Progress,
     batches: impl Stream<Item = io::Result<Batch>>,
-) -> Option<CheckpointFile> {
+) -> Option<Draft> {
     let next_index = next_index(progress.applied);
     let place = CheckpointFile::place(next_index);
-    let mut draft = mirrors.draft().await;
+    let mut draft = mirrors.draft(next_index).await;
     draft.write(frame::encode(buffers, place, progress)).await?;
     let mut batches = pin!(batches);
     while let Some(batch) = batches.next().await {
         let compressed = batch.ok()?.compress();
         draft.write(frame::encode(buffers, place + draft.length(), &serde_bytes::Bytes::new(&compressed))).await?;
     }
-    draft.finish(next_index).await
+    Some(draft)
 }
 
 /// The current checkpoint. Before the first one, that is the empty catalog.

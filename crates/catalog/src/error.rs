@@ -1,6 +1,7 @@
 use drive::SetId;
+use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error, Serialize, Deserialize)]
 pub enum CatalogError {
     /// Nothing was changed.
     #[error("the catalog has lost write quorum")]
@@ -13,6 +14,8 @@ pub enum CatalogError {
     TooFewMirrors,
     #[error("the catalog's records disagree: {0}")]
     Inconsistent(String),
+    #[error("this node is no longer the master")]
+    Deposed,
     /// The change may or may not have been made.
     #[error("the catalog has stopped: {0}")]
     Stopped(String),
@@ -28,4 +31,13 @@ pub enum OpenError {
     NoMirror,
     #[error("the catalog has format {0}, which is newer than this release reads; run a newer release")]
     NewerFormat(u16),
+    #[error("a recovery has shut this node's copy of the catalog out")]
+    ShutOut,
+}
+
+impl OpenError {
+    /// Whether there is nothing to wait for but drives of this very node.
+    pub(crate) fn means_no_log(&self) -> bool {
+        matches!(self, Self::NoList | Self::NoMirror | Self::ShutOut)
+    }
 }

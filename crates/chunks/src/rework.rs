@@ -7,6 +7,7 @@ use async_trait::async_trait;
 use bytes::{Buf, Bytes};
 use drive::block::{self, BLOCK_BYTES, PAYLOAD_BYTES, Stamp};
 use drive::{Append, Pending, Room, ShardError};
+use serde::{Deserialize, Serialize};
 
 use crate::extent::{Cut, cell_blocks_for};
 use crate::read::Window;
@@ -18,7 +19,7 @@ const STEP_BYTES: usize = 4 << 20;
 /// Dead bytes up to this many are read and dropped, which is cheaper than one more read.
 const SKIPPED_BYTES: u32 = 256 << 10;
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Debug, thiserror::Error, Serialize, Deserialize)]
 pub enum ReworkError {
     #[error(transparent)]
     Read(#[from] ReadError),

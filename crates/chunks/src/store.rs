@@ -9,6 +9,7 @@ use drive::{Buffers, ChunkId, Reach, ShardError, ShardId};
 use erasure::Protection;
 use parking_lot::Mutex;
 use seams::Workers;
+use serde::{Deserialize, Serialize};
 
 use crate::budget::Budget;
 use crate::hasher::Hasher;
@@ -18,7 +19,7 @@ use crate::{Chunk, WriteError};
 
 pub const TRANSFER_BUDGET_BYTES: usize = 80 << 20;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error, Serialize, Deserialize)]
 #[error("the server is overloaded")]
 pub struct Overloaded;
 

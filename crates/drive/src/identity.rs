@@ -27,7 +27,6 @@ pub struct SetId {
 pub struct Identity {
     pub store: StoreId,
     pub drive: DriveId,
-    #[serde(flatten)]
     pub set: SetId,
     /// True until the catalog knows the drive. Such a drive has never held data.
     pub provisional: bool,
@@ -43,6 +42,10 @@ struct Versioned<T> {
 }
 
 impl StoreId {
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
     pub fn random(random: &(dyn Random + 'static)) -> Self {
         Self(format!("{:032x}", u128::from_le_bytes(random.bytes())))
     }

@@ -1,26 +1,32 @@
-//! Shard files in one directory, and the watch that tells which directories are usable.
+//! Shard files in one directory, the watch that tells which directories are usable, and the way to other nodes' drives.
 
+mod all;
 pub mod block;
-mod buffer;
 mod clearing;
+mod drive;
 mod header;
 mod identity;
 mod local;
+mod location;
 mod popular;
+mod remote;
 mod shard;
 mod shard_files;
 mod survey;
 mod watch;
 
-pub use buffer::{Buffer, Buffers};
+pub use all::AllDrives;
 pub use clearing::Clearing;
+pub use drive::Drive;
 pub use identity::{DriveId, Identity, SetId, StoreId};
 pub use local::{DriveError, LocalDrive, Pending, shortage};
+pub use location::Location;
+pub use seams::{Buffer, Buffers};
 pub use shard::{
     Append, ChunkId, ChunkVersion, FileId, Raise, Reach, Room, ShardDrive, ShardError, ShardFile, ShardId,
 };
 pub use shard_files::file_bytes;
-pub use survey::{Finding, format, survey};
+pub use survey::Finding;
 pub use watch::{Drives, Sighting};
 
 /// Holds a drive's copies of the catalog.

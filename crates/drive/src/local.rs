@@ -4,11 +4,15 @@ use std::collections::BTreeMap;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::pin::Pin;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use bytes::Bytes;
+use futures::TryFutureExt;
 use parking_lot::Mutex;
 use seams::{Directory, Disk, Space, Workers};
+use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
@@ -17,6 +21,7 @@ use crate::identity::IDENTITY_FILE;
 use crate::shard_files::OpenShards;
 use crate::survey::PROBE_FILE;
 use crate::{Buffers, CATALOG_DIRECTORY, DriveId, Identity, SHARDS_DIRECTORY, SetId};
+use crate::{Drive, Location};
 
 pub(crate) const HANG_TIMEOUT: Duration = Duration::from_secs(10);
 const SLOW_AFTER: Duration = Duration::from_millis(500);
@@ -25,7 +30,7 @@ const THREADS: usize = 8;
 /// The answer to a call that has already started.
 pub type Pending<T> = Pin<Box<dyn Future<Output = T> + Send + Sync>>;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error, Serialize, Deserialize)]
 pub enum DriveError {
     #[error("the drive is offline")]
     Offline,
@@ -39,9 +44,14 @@ pub struct LocalDrive {
     identity: Identity,
     /// As the file has it now.
     confirmed: Mutex<Identity>,
-    path: PathBuf,
+    location: Location,
     is_mount: bool,
-    pub attached: Instant,
+    attached: Instant,
+    /// Tells this stay of the drive from its others in this run.
+    pub(crate) stay: u64,
+    pub(crate) is_stopping: AtomicBool,
+    /// Held while a small file is replaced, so that the last to be asked for wins.
+    noting: Arc<tokio::sync::Mutex<()>>,
     pub(crate) directory: Arc<dyn Directory>,
     pub(crate) buffers: Buffers,
     pub(crate) shards: OpenShards,
@@ -64,7 +74,7 @@ impl LocalDrive {
     pub(crate) fn attach(
         disk: &dyn Disk,
         (directory, identity): (Arc<dyn Directory>, Identity),
-        path: &Path,
+        (location, stay): (Location, u64),
         buffers: Buffers,
         open_shards: usize,
     ) -> io::Result<Self> {
@@ -78,7 +88,10 @@ impl LocalDrive {
         Ok(Self {
             confirmed: Mutex::new(identity.clone()),
             identity,
-            path: path.to_owned(),
+            location,
+            stay,
+            is_stopping: AtomicBool::new(false),
+            noting: Arc::default(),
             is_mount: directory.is_mount()?,
             attached: Instant::now(),
             space: Mutex::new(directory.space()?),
@@ -92,40 +105,12 @@ impl LocalDrive {
         })
     }
 
-    pub fn id(&self) -> DriveId {
-        self.identity.drive
-    }
-
-    pub fn set(&self) -> SetId {
-        self.identity.set
-    }
-
     pub fn path(&self) -> &Path {
-        &self.path
-    }
-
-    pub fn is_mount(&self) -> bool {
-        self.is_mount
+        &self.location.path
     }
 
     pub fn is_online(&self) -> bool {
         self.fault.get().is_none()
-    }
-
-    /// As of the last probe, less what shards have taken since.
-    pub fn space(&self) -> Space {
-        *self.space.lock()
-    }
-
-    /// Kept free, so that deletes, compaction and the catalog work on a full drive.
-    pub fn reserve_bytes(&self) -> u64 {
-        let total_bytes = self.space().total_bytes;
-        (total_bytes / 100).clamp(256 << 20, 16 << 30).min(total_bytes / 4)
-    }
-
-    /// What new data may still take.
-    pub fn room_bytes(&self) -> u64 {
-        self.space().free_bytes.saturating_sub(self.reserve_bytes())
     }
 
     /// Writes that are under way may have a quarter of the reserve, and compaction half.
@@ -237,7 +222,7 @@ impl LocalDrive {
 
     /// Blocks. Open files outlive their directory, so only a look by path notices a drive that has left.
     pub(crate) fn probe(&self) -> io::Result<()> {
-        if !self.directory.is_at(&self.path)? {
+        if !self.directory.is_at(self.path())? {
             return Err(io::Error::other("another directory has taken its path"));
         }
         if Identity::decode(&self.directory.read_file(IDENTITY_FILE)?).map_err(io::Error::other)?.drive != self.id() {
@@ -257,15 +242,61 @@ impl LocalDrive {
             .map(drop)
     }
 
-    /// Records that the catalog knows this drive, and where the store has drives that no command line names.
-    pub async fn confirm(self: &Arc<Self>, added: &[PathBuf]) -> Result<(), DriveError> {
-        let identity = Identity { provisional: false, added: added.to_vec(), ..self.identity.clone() };
-        if *self.confirmed.lock() != identity {
-            let bytes = identity.encode();
-            self.run(move |drive| drive.directory.replace_file(IDENTITY_FILE, &bytes)).await?;
-            *self.confirmed.lock() = identity;
+    fn replace_file(self: Arc<Self>, name: String, bytes: Bytes) -> Pending<Result<(), DriveError>> {
+        Box::pin(async move {
+            let turn = self.noting.clone().lock_owned().await;
+            self.run(move |drive| drive.directory.replace_file(&name, &bytes).map(|()| drop(turn))).await
+        })
+    }
+}
+
+impl Drive for LocalDrive {
+    fn id(&self) -> DriveId {
+        self.identity.drive
+    }
+
+    fn set(&self) -> SetId {
+        self.identity.set
+    }
+
+    fn location(&self) -> Location {
+        self.location.clone()
+    }
+
+    fn is_mount(&self) -> bool {
+        self.is_mount
+    }
+
+    fn attached(&self) -> Instant {
+        self.attached
+    }
+
+    fn space(&self) -> Space {
+        *self.space.lock()
+    }
+
+    fn is_stopping(&self) -> bool {
+        self.is_stopping.load(Relaxed)
+    }
+
+    fn confirm(self: Arc<Self>, added: Vec<PathBuf>) -> Pending<Result<(), DriveError>> {
+        let identity = Identity { provisional: false, added, ..self.identity.clone() };
+        if *self.confirmed.lock() == identity {
+            return Box::pin(std::future::ready(Ok(())));
         }
-        Ok(())
+        let replaced = self.clone().replace_file(IDENTITY_FILE.into(), identity.encode().into());
+        Box::pin(replaced.map_ok(move |()| *self.confirmed.lock() = identity))
+    }
+
+    fn read_note(self: Arc<Self>, name: String) -> Pending<Result<Bytes, DriveError>> {
+        self.run(move |drive| match drive.directory.read_file(&format!("{CATALOG_DIRECTORY}/{name}")) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Bytes::new()),
+            read => read.map(Into::into),
+        })
+    }
+
+    fn write_note(self: Arc<Self>, name: String, bytes: Bytes) -> Pending<Result<(), DriveError>> {
+        self.replace_file(format!("{CATALOG_DIRECTORY}/{name}"), bytes)
     }
 }
 

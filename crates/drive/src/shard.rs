@@ -29,7 +29,7 @@ impl fmt::Display for ChunkId {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct ShardId {
     pub chunk: ChunkId,
     /// Data shards come first, then parity.
@@ -68,13 +68,14 @@ impl ShardId {
 }
 
 /// What a drive has left after an append.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Room {
     Some,
     /// It has dipped into its reserve, or the shard is as long as a drive of its size allows: finish up the chunk.
     None,
 }
 
+#[derive(Serialize, Deserialize)]
 pub struct ShardFile {
     pub version: ChunkVersion,
     pub length: u64,
@@ -82,12 +83,14 @@ pub struct ShardFile {
     pub is_intact: bool,
 }
 
+#[derive(Serialize, Deserialize)]
 pub struct Append {
     pub shard: ShardId,
     pub version: ChunkVersion,
     /// An append at block 0 creates the file.
     pub first_block: u32,
     /// Whole, sealed and aligned blocks.
+    #[serde(skip)]
     pub blocks: Bytes,
     /// Makes this append, all earlier ones and the file's name durable.
     pub sync: bool,
@@ -95,6 +98,7 @@ pub struct Append {
     pub makes_room: bool,
 }
 
+#[derive(Serialize, Deserialize)]
 pub struct Raise {
     pub shard: ShardId,
     pub from: ChunkVersion,
@@ -105,7 +109,7 @@ pub struct Raise {
     pub trims: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error, Serialize, Deserialize)]
 pub enum ShardError {
     /// Try another drive.
     #[error("the drive is offline")]
@@ -149,6 +153,9 @@ impl From<DriveError> for ShardError {
 pub trait ShardDrive: Send + Sync {
     /// Some call has been running for so long that reads should go around this drive.
     fn is_slow(&self) -> bool;
+
+    /// It is in this node's zone.
+    fn is_near(&self) -> bool;
 
     fn append(self: Arc<Self>, append: Append) -> Pending<Result<Room, ShardError>>;
 

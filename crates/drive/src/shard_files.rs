@@ -10,6 +10,7 @@ use futures::TryFutureExt;
 use parking_lot::Mutex;
 use seams::{Caching, File, Open};
 
+use crate::Drive;
 use crate::block::{BLOCK_BYTES, Stamp};
 use crate::header::{self, HEADER_BYTES};
 use crate::local::shortage;
@@ -256,6 +257,10 @@ impl LocalDrive {
 impl ShardDrive for LocalDrive {
     fn is_slow(&self) -> bool {
         LocalDrive::is_slow(self)
+    }
+
+    fn is_near(&self) -> bool {
+        true
     }
 
     fn append(self: Arc<Self>, append: Append) -> Pending<Result<Room, ShardError>> {

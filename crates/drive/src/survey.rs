@@ -1,20 +1,22 @@
 //! What a directory is to us, and making a drive of an empty one.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 use std::{fmt, io};
 
 use seams::{Directory, Disk};
+use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
 
 use crate::identity::IDENTITY_FILE;
 use crate::local::HANG_TIMEOUT;
 use crate::{CATALOG_DIRECTORY, Identity, SHARDS_DIRECTORY, StoreId};
+use crate::{Drives, Location};
 
 /// Written and removed to see that a drive takes writes.
 pub const PROBE_FILE: &str = "probe";
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Finding {
     Drive(Identity),
     Missing,
@@ -28,8 +30,9 @@ pub enum Finding {
     },
     OtherStore(StoreId),
     InUse,
-    CopyOf(PathBuf),
+    CopyOf(Location),
     Unusable(String),
+    NodeOffline(String),
 }
 
 /// Completes a sentence that starts with the directory's path.
@@ -51,7 +54,8 @@ impl fmt::Display for Finding {
             Self::InUse => {
                 write!(f, "is in use by another server, or is listed twice; stop that server or fix the list")
             }
-            Self::CopyOf(path) => write!(f, "is a copy of {}; empty one of the two", path.display()),
+            Self::CopyOf(path) => write!(f, "is a copy of {path}; empty one of the two"),
+            Self::NodeOffline(cause) => write!(f, "is on a node that is offline: {cause}"),
             Self::Unusable(cause) => write!(f, "cannot be used: {cause}"),
         }
     }
@@ -116,26 +120,29 @@ async fn apart<T: Send + 'static>(
     answer.ok().and_then(Result::ok).unwrap_or_else(|| Err(Finding::Unusable("it does not answer".into())))
 }
 
-/// Looks at a directory and changes nothing.
-pub async fn survey(disk: &Arc<dyn Disk>, path: &Path) -> Finding {
-    let path = path.to_owned();
-    apart(disk, move |disk| open(disk, &path).map(|(_, identity)| Finding::Drive(identity))).await.unwrap_or_else(|f| f)
-}
+impl Drives {
+    /// Looks at a directory and changes nothing.
+    pub async fn survey(&self, path: &Path) -> Finding {
+        let (_turn, path) = (self.turn_at(path).await, path.to_owned());
+        let found = apart(&self.disk, move |disk| open(disk, &path).map(|(_, identity)| Finding::Drive(identity)));
+        found.await.unwrap_or_else(|finding| finding)
+    }
 
-/// Gives an empty or provisional directory its identity. A missing one is created only if `create` is set.
-pub async fn format(disk: &Arc<dyn Disk>, path: &Path, identity: Identity, create: bool) -> Result<(), Finding> {
-    let path = path.to_owned();
-    apart(disk, move |disk| {
-        if create {
-            disk.create(&path)?;
-        }
-        let directory = lock(disk, &path)?;
-        match classify(&*directory)? {
-            Finding::Empty { .. } => {}
-            Finding::Drive(old) if old.provisional => directory.remove(CATALOG_DIRECTORY)?,
-            other => return Err(other),
-        }
-        Ok(directory.replace_file(IDENTITY_FILE, &identity.encode())?)
-    })
-    .await
+    /// Gives an empty or provisional directory its identity. A missing one is created only if `create` is set.
+    pub async fn format(&self, path: &Path, identity: Identity, create: bool) -> Result<(), Finding> {
+        let (_turn, path) = (self.turn_at(path).await, path.to_owned());
+        apart(&self.disk, move |disk| {
+            if create {
+                disk.create(&path)?;
+            }
+            let directory = lock(disk, &path)?;
+            match classify(&*directory)? {
+                Finding::Empty { .. } => {}
+                Finding::Drive(old) if old.provisional => directory.remove(CATALOG_DIRECTORY)?,
+                other => return Err(other),
+            }
+            Ok(directory.replace_file(IDENTITY_FILE, &identity.encode())?)
+        })
+        .await
+    }
 }

@@ -3,17 +3,19 @@
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use parking_lot::RwLock;
+use peer::NodeName;
 use seams::{Disk, Workers};
-use tokio::sync::{oneshot, watch};
+use tokio::sync::{Mutex, OwnedMutexGuard, oneshot, watch};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use crate::local::HANG_TIMEOUT;
-use crate::{Buffers, DriveId, Finding, LocalDrive, Reach, ShardDrive, StoreId, survey};
+use crate::{Buffers, Drive, DriveId, Finding, LocalDrive, Location, StoreId, survey};
 
 const PROBE_EVERY: Duration = Duration::from_millis(500);
 /// A drive that keeps failing while it stays in place is tried ever less often, up to this.
@@ -22,12 +24,16 @@ const LONGEST_REST: Duration = Duration::from_secs(60);
 pub type Sighting = Result<Arc<LocalDrive>, Finding>;
 
 pub struct Drives {
-    disk: Arc<dyn Disk>,
-    store: StoreId,
+    pub(crate) disk: Arc<dyn Disk>,
+    node: NodeName,
+    store: OnceLock<StoreId>,
     buffers: Buffers,
     open_shards_per_drive: usize,
     table: RwLock<Table>,
-    changes: watch::Sender<()>,
+    stays: AtomicU64,
+    /// Stripes that other nodes have sent.
+    appends: AtomicU64,
+    pub(crate) changes: watch::Sender<()>,
     stop: CancellationToken,
 }
 
@@ -36,22 +42,47 @@ struct Table {
     by_path: BTreeMap<PathBuf, Sighting>,
     by_id: BTreeMap<DriveId, Arc<LocalDrive>>,
     watches: BTreeMap<PathBuf, CancellationToken>,
+    turns: BTreeMap<PathBuf, Arc<Mutex<()>>>,
 }
 
 impl Drives {
     pub fn new(
         disk: Arc<dyn Disk>,
-        store: StoreId,
+        node: NodeName,
         buffers: Buffers,
         open_shards_per_drive: usize,
         stop: CancellationToken,
     ) -> Arc<Self> {
-        let changes = watch::Sender::new(());
-        Arc::new(Self { disk, store, buffers, open_shards_per_drive, table: RwLock::default(), changes, stop })
+        let (changes, (store, table, stays, appends)) = (watch::Sender::new(()), Default::default());
+        Arc::new(Self { disk, node, store, buffers, open_shards_per_drive, table, stays, appends, changes, stop })
+    }
+
+    /// Call it before any directory is watched.
+    pub fn settle_in(&self, store: StoreId) {
+        assert!(self.store.set(store).is_ok(), "a node is part of one store");
     }
 
     pub fn store(&self) -> &StoreId {
-        &self.store
+        self.store.get().expect("the node has settled in a store")
+    }
+
+    /// A look locks the directory, and two at once would take each other for another server.
+    pub(crate) async fn turn_at(&self, path: &Path) -> OwnedMutexGuard<()> {
+        let turn = {
+            let turns = &mut self.table.write().turns;
+            turns.retain(|_, turn| Arc::strong_count(turn) > 1);
+            turns.entry(path.to_owned()).or_default().clone()
+        };
+        turn.lock_owned().await
+    }
+
+    pub(crate) fn note_append(&self) {
+        self.appends.fetch_add(1, Relaxed);
+    }
+
+    /// How many stripes other nodes have sent so far.
+    pub fn appends(&self) -> u64 {
+        self.appends.load(Relaxed)
     }
 
     /// Starts to watch `path` unless that is being done, and returns after the first look.
@@ -91,9 +122,12 @@ impl Drives {
         self.table.read().by_path.clone()
     }
 
-    /// Wakes whenever what is at some path has changed.
-    pub fn changes(&self) -> watch::Receiver<()> {
-        self.changes.subscribe()
+    pub fn finding(&self, path: &Path) -> Option<Finding> {
+        self.table.read().by_path.get(path)?.clone().err()
+    }
+
+    pub fn is_online(&self, id: DriveId) -> bool {
+        self.table.read().by_id.get(&id).is_some_and(|drive| drive.is_online())
     }
 
     async fn keep_watching(
@@ -116,7 +150,7 @@ impl Drives {
                 while drive.longest_call() > HANG_TIMEOUT {
                     sleep(PROBE_EVERY).await;
                 }
-                if drive.attached.elapsed() > LONGEST_REST {
+                if drive.attached().elapsed() > LONGEST_REST {
                     rest = PROBE_EVERY;
                 }
                 let has_stayed = timeout(rest, until_taken_out(&drive, &*prober)).await.is_err();
@@ -128,7 +162,7 @@ impl Drives {
     }
 
     async fn look(self: &Arc<Self>, path: &Path, prober: &dyn Workers) -> Option<Arc<LocalDrive>> {
-        let (drives, own_path) = (self.clone(), path.to_owned());
+        let (drives, own_path, _turn) = (self.clone(), path.to_owned(), self.turn_at(path).await);
         let sighting = timeout(HANG_TIMEOUT, ask(prober, move || drives.attach(&own_path))).await;
         let hung = || Err(Finding::Unusable("it does not answer".into()));
         self.record(path, sighting.ok().and_then(Result::ok).unwrap_or_else(hung))
@@ -136,28 +170,31 @@ impl Drives {
 
     fn attach(&self, path: &Path) -> Sighting {
         let (directory, identity) = survey::open(&*self.disk, path)?;
-        if identity.store != self.store {
+        if identity.store != *self.store() {
             return Err(Finding::OtherStore(identity.store));
         }
         if let Some(twin) = self.get(identity.drive) {
-            return Err(Finding::CopyOf(twin.path().to_owned()));
+            return Err(Finding::CopyOf(twin.location()));
         }
         let buffers = self.buffers.clone();
-        Ok(Arc::new(LocalDrive::attach(&*self.disk, (directory, identity), path, buffers, self.open_shards_per_drive)?))
+        let place = (Location { node: self.node.clone(), path: path.into() }, self.stays.fetch_add(1, Relaxed));
+        Ok(Arc::new(LocalDrive::attach(
+            &*self.disk,
+            (directory, identity),
+            place,
+            buffers,
+            self.open_shards_per_drive,
+        )?))
     }
 
     fn record(&self, path: &Path, mut sighting: Sighting) -> Option<Arc<LocalDrive>> {
         let mut table = self.table.write();
         table.watches.get(path)?;
-        // This server locks an empty directory to format it.
-        if let (Err(Finding::InUse), Some(Err(Finding::Empty { .. }))) = (&sighting, table.by_path.get(path)) {
-            return None;
-        }
         table.by_id.retain(|_, drive| drive.is_online());
         if let Ok(drive) = sighting.clone() {
             let holder = table.by_id.entry(drive.id()).or_insert(drive);
             if holder.path() != path {
-                sighting = Err(Finding::CopyOf(holder.path().to_owned()));
+                sighting = Err(Finding::CopyOf(holder.location()));
             }
         }
         match (table.by_path.insert(path.to_owned(), sighting.clone()), &sighting) {
@@ -205,15 +242,5 @@ async fn probe_until_gone(drive: &Arc<LocalDrive>, prober: &dyn Workers) {
         () = probes => {},
         () = hangs => {},
         () = drive.gone() => {},
-    }
-}
-
-impl Reach for Drives {
-    fn drive(&self, id: DriveId) -> Option<Arc<dyn ShardDrive>> {
-        Some(self.get(id)?)
-    }
-
-    fn is_online(&self, id: DriveId) -> bool {
-        self.table.read().by_id.get(&id).is_some_and(|drive| drive.is_online())
     }
 }

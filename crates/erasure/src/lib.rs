@@ -2,8 +2,10 @@
 
 mod codec;
 mod layout;
+mod margin;
 mod sets;
 
 pub use codec::{Codec, Decoder};
 pub use layout::{Code, Layout, LayoutError, Protection};
+pub use margin::Margin;
 pub use sets::{MAX_SET_SIZE, PoolShape, ShapeError};

@@ -40,13 +40,21 @@ impl PoolShape {
         Ok(Self { set_size: set_size as u8, sets: drives / set_size })
     }
 
-    /// The set, from 0, of the drive at `position` in its pool.
-    pub fn set_of(self, position: usize) -> usize {
-        let set_size = usize::from(self.set_size);
-        match position.checked_sub(self.sets * set_size) {
-            None => position / set_size,
-            Some(extra) => extra % self.sets,
+    /// The set, from 0, of each drive, given its zone and node. Drives are dealt out like cards, so that each set gets an
+    /// even share of every zone and node. Those of a single node stay side by side.
+    pub fn deal<P: Ord>(self, places: &[P]) -> Vec<usize> {
+        let (mut order, set_size) = (Vec::from_iter(0..places.len()), usize::from(self.set_size));
+        order.sort_by_key(|&at| &places[at]);
+        let is_one_node = places.iter().all(|place| *place == places[0]);
+        let mut sets = vec![0; places.len()];
+        for (turn, at) in order.into_iter().enumerate() {
+            sets[at] = match turn.checked_sub(self.sets * set_size) {
+                None if is_one_node => turn / set_size,
+                Some(extra) => extra % self.sets,
+                None => turn % self.sets,
+            };
         }
+        sets
     }
 }
 
@@ -73,8 +81,17 @@ mod tests {
     fn awkward_counts_get_extra_members() {
         assert_eq!(PoolShape::new(17, 1, None), Ok(PoolShape { set_size: 16, sets: 1 }));
         let shape = PoolShape::new(34, 1, None).unwrap();
-        let members = |set| (0..34).filter(|&position| shape.set_of(position) == set).count();
+        let members = |set| shape.deal(&[(); 34]).iter().filter(|&&own| own == set).count();
         assert_eq!((shape.sets, members(0), members(1)), (2, 17, 17));
+    }
+
+    #[test]
+    fn each_set_gets_an_even_share_of_zones_and_nodes() {
+        let places: Vec<(usize, usize)> = (0..64).map(|drive| (drive / 8 % 4, drive / 8)).collect();
+        let sets = PoolShape::new(64, 8, None).unwrap().deal(&places);
+        for (set, node) in (0..4).flat_map(|set| (0..8).map(move |node| (set, node))) {
+            assert_eq!(places.iter().zip(&sets).filter(|&(place, own)| (place.1, *own) == (node, set)).count(), 2);
+        }
     }
 
     #[test]

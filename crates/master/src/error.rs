@@ -1,7 +1,11 @@
-use catalog::CatalogError;
-use chunks::WriteError;
+use serde::{Deserialize, Serialize};
+use std::path::PathBuf;
 
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+use catalog::{CatalogError, OpenError};
+use chunks::WriteError;
+use drive::{Finding, Location};
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error, Serialize, Deserialize)]
 pub enum MasterError {
     #[error("the bucket does not exist")]
     NoSuchBucket,
@@ -64,4 +68,38 @@ impl From<MasterError> for WriteError {
             other => Self::Unavailable(other.to_string()),
         }
     }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum StartError {
+    #[error("{at} {finding}")]
+    Directory { at: Location, finding: Finding },
+    #[error("{} and {} belong to different stores, with as many drives of each; list the drives of one", .0.display(), .1.display())]
+    TwoStores(PathBuf, PathBuf),
+    #[error("{0} alone would be a pool with no parity; add it to a set with `shardwell drive add`")]
+    LoneDrive(Location),
+    #[error("these drives are part of a cluster; give the pools of all its nodes, as URLs")]
+    PartOfCluster,
+    #[error(transparent)]
+    Shape(#[from] erasure::ShapeError),
+    #[error(
+        "pool {pool} was formatted with set size {formatted}, which cannot change to {asked}, because its chunks \
+         are cut to that size; leave the set size out"
+    )]
+    SetSizeChanged { pool: u16, formatted: u8, asked: usize },
+    #[error(
+        "pool {pool} has {formatted} drives, and the command line lists {listed}; list each of them, offline ones too, \
+         and add a drive with `shardwell drive add`, or several as a pool of their own"
+    )]
+    PoolResized { pool: u16, formatted: usize, listed: usize },
+    #[error(transparent)]
+    Setting(#[from] crate::SettingError),
+    #[error(transparent)]
+    Parity(#[from] erasure::LayoutError),
+    #[error(transparent)]
+    Catalog(#[from] OpenError),
+    #[error("the catalog's records have format {0}, which is newer than this release reads; run a newer release")]
+    NewerFormat(u32),
+    #[error(transparent)]
+    Master(#[from] MasterError),
 }

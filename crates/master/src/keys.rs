@@ -2,6 +2,7 @@
 
 use chunks::Extent;
 use drive::{ChunkId, FileId};
+use peer::NodeName;
 use seams::Timestamp;
 
 use crate::{BucketId, ObjectId};
@@ -22,6 +23,7 @@ pub const SNAPSHOTS: &[u8] = b"S";
 pub const INTENTS: &[u8] = b"i";
 pub const TOKENS: &[u8] = b"y";
 pub const GROUPS: &[u8] = b"g";
+pub const ANSWERS: &[u8] = b"a";
 
 /// What follows the object's key in the key of an upload: a zero byte and its id.
 pub const UPLOAD_SUFFIX_BYTES: usize = 9;
@@ -61,6 +63,10 @@ pub fn next(key: &[u8]) -> Vec<u8> {
 
 pub fn id_gap(start: u64) -> Vec<u8> {
     numbered(ID_GAPS, start, &[])
+}
+
+pub fn answer(node: &NodeName, slot: u32) -> Vec<u8> {
+    [ANSWERS, node.as_str().as_bytes(), &slot.to_be_bytes()].concat()
 }
 
 pub fn setting(name: &str) -> Vec<u8> {

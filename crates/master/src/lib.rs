@@ -6,7 +6,9 @@
 //! - `plan`: pure functions that decide placement, repair and rebalancing.
 //! - `work`: the background tasks that carry plans out, and collection.
 //! - `commit`: the one task that writes to the catalog.
+//! - `cluster`: how gateways reach a master on another node, and how a node becomes master.
 
+mod cluster;
 mod commit;
 mod error;
 mod fleet;
@@ -21,12 +23,15 @@ mod record;
 mod settings;
 mod work;
 
-pub use error::MasterError;
-pub use fleet::{Boot, DriveHealth, Health, Member, Membership, SetHealth, StartError, State, Waiting, Whereabouts};
+pub use error::{MasterError, StartError};
+pub use fleet::{
+    Boot, CommandLine, DriveHealth, Health, Member, Membership, NodeHealth, Quorums, SetHealth, State, Waiting,
+    Whereabouts,
+};
 pub use ids::{BucketId, ObjectId};
 pub use master::Master;
 pub use namespace::*;
-pub use node::{Node, Opened};
+pub use node::{AdminHandler, Memories, Node, Opened};
 pub use plan::Duty;
 pub use settings::{SettingError, Settings};
 pub use work::{Activity, Control, Findings, Progress, Scrubbed};

@@ -8,12 +8,13 @@ use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 
 use catalog::{Catalog, View};
 use chunks::WriteError;
-use drive::{ChunkId, Drives};
+use drive::{AllDrives, ChunkId};
 use parking_lot::{Mutex, RwLock};
 use seams::Seams;
 use tokio::sync::{Notify, mpsc};
-use tokio_util::sync::CancellationToken;
 
+use crate::StartError;
+use crate::cluster::{Answers, Gateways};
 use crate::commit::{Change, Counters, Proposal, QUEUED_CHANGES, Totals};
 use crate::fleet::{Presence, Topology};
 use crate::ids::Ids;
@@ -24,7 +25,7 @@ use crate::{Bucket, MasterError, SettingError, Settings, keys, record};
 
 pub struct Master {
     pub(crate) catalog: Arc<Catalog>,
-    pub(crate) drives: Arc<Drives>,
+    pub(crate) drives: Arc<AllDrives>,
     pub(crate) seams: Seams,
     pub(crate) ids: Ids,
     pub(crate) locks: Locks,
@@ -46,19 +47,21 @@ pub struct Master {
     pub(crate) has_new_epoch: Notify,
     pub(crate) has_new_topology: Notify,
     pub(crate) write_quorum: RwLock<Result<(), WriteError>>,
-    pub(crate) most_mirrors: AtomicUsize,
+    pub(crate) highest_parity: AtomicUsize,
     pub(crate) has_committed: AtomicBool,
     pub(crate) leases: Mutex<Leases>,
     pub(crate) presence: Mutex<Presence>,
     pub(crate) readers: Readers,
     pub(crate) work: Board,
     pub(crate) has_reports: Notify,
-    pub(crate) stop: CancellationToken,
+    pub(crate) gateways: Gateways,
+    pub(crate) answers: Answers,
 }
 
-pub(crate) struct Loaded {
-    pub topology: Topology,
-    pub settings: Settings,
+struct Loaded {
+    answers: Answers,
+    topology: Topology,
+    settings: Settings,
     counters: Counters,
     buckets: BTreeMap<String, Arc<Bucket>>,
     snapshots: Snapshots,
@@ -69,7 +72,7 @@ pub(crate) struct Loaded {
 }
 
 impl Loaded {
-    pub fn read(view: &dyn View) -> io::Result<Self> {
+    fn read(view: &dyn View) -> io::Result<Self> {
         let mut settings = Settings::default();
         for (key, value) in record::all::<String>(view, keys::SETTINGS)? {
             settings.set(&String::from_utf8_lossy(&key[1..]), &value).map_err(io::Error::other)?;
@@ -77,6 +80,7 @@ impl Loaded {
         let buckets = record::all::<Bucket>(view, keys::BUCKETS)?.into_iter();
         let leased = record::all::<()>(view, keys::LEASES)?.into_iter();
         Ok(Self {
+            answers: Answers::new(record::all(view, keys::ANSWERS)?),
             topology: record::get(view, keys::TOPOLOGY)?.unwrap_or_default(),
             settings,
             counters: record::get(view, keys::COUNTERS)?.unwrap_or_default(),
@@ -91,16 +95,24 @@ impl Loaded {
 }
 
 impl Master {
-    pub(crate) fn new(
-        loaded: Loaded,
+    /// It lasts as long as the catalog's tenure.
+    pub(crate) async fn load(
         catalog: Arc<Catalog>,
-        drives: Arc<Drives>,
+        drives: Arc<AllDrives>,
         seams: Seams,
-        stop: CancellationToken,
-    ) -> Arc<Self> {
+    ) -> Result<Arc<Self>, StartError> {
+        let format = catalog.look_up(|view| record::get::<u32>(view, keys::FORMAT)).await.map_err(MasterError::from)?;
+        if let Some(newer) = format.filter(|&format| format > record::FORMAT) {
+            return Err(StartError::NewerFormat(newer));
+        }
+        let loaded = catalog.scan(Loaded::read).await.map_err(MasterError::from)?;
+        let leases = Leases::inherit(loaded.leased, drives.peers.name().is_in_cluster());
         let (proposals, queue) = mpsc::channel(QUEUED_CHANGES);
         let master = Arc::new(Self {
             ids: Ids::resume(loaded.counters.reserved_ids, loaded.id_gaps, seams.clock.now()),
+            readers: Readers::of(catalog.tenure),
+            gateways: Gateways::new(&loaded.topology),
+            answers: loaded.answers,
             catalog,
             drives,
             seams,
@@ -119,21 +131,28 @@ impl Master {
             has_new_epoch: Notify::new(),
             has_new_topology: Notify::new(),
             write_quorum: Ok(()).into(),
-            most_mirrors: AtomicUsize::new(0),
+            highest_parity: AtomicUsize::new(0),
             has_committed: AtomicBool::new(false),
-            leases: Leases::inherit(loaded.leased).into(),
+            leases: leases.into(),
             presence: Mutex::default(),
-            readers: Readers::default(),
+
             work: Board::new(loaded.agenda),
             has_reports: Notify::new(),
-            stop,
         });
         master.spawn(master.clone().run_committer(queue));
-        master
+        Ok(master)
+    }
+
+    /// What must run before any call is answered.
+    pub(crate) async fn begin_duties(self: &Arc<Self>) -> Result<(), MasterError> {
+        self.begin_epoch();
+        self.spawn(self.clone().keep_calling_roll());
+        self.spawn(self.clone().record_reports());
+        self.resume_intents().await
     }
 
     pub(crate) fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
-        tokio::spawn(self.stop.clone().run_until_cancelled_owned(task));
+        tokio::spawn(self.catalog.ended.clone().run_until_cancelled_owned(task));
     }
 
     pub fn settings(&self) -> Arc<Settings> {
@@ -161,7 +180,7 @@ impl Master {
             return Ok(());
         }
         // The catalog must survive what new data will, before there is any.
-        self.catalog.mirror(self.wanted_mirroring(&settings, None)).await?;
+        self.catalog.mirror(&self.seating(&settings, None)).await?;
         let mut change = Change::default();
         change.put(&keys::setting(name), &value);
         change.then(|master| {

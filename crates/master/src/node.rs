@@ -1,38 +1,140 @@
 //! A server's hold on its store. It listens before the store is open, so that it can say what it is waiting for.
 
+use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use chunks::ChunkStore;
-use tokio::sync::watch;
+use drive::StoreId;
+use futures::future::BoxFuture;
+use parking_lot::Mutex;
+use peer::NodeName;
 
-use crate::{Master, Namespace, Waiting};
+use crate::cluster::{Call, Cluster};
+use crate::fleet::Topology;
+use crate::{Master, MasterError, Namespace, Quorums, Waiting};
+
+/// A probe wants its answer now.
+const PROBE_PATIENCE: Duration = Duration::from_secs(3);
+
+/// Answers an admin call, given as its query, with JSON. It runs wherever the master is.
+pub type AdminHandler =
+    Box<dyn Fn(Arc<Master>, String) -> BoxFuture<'static, Result<String, MasterError>> + Send + Sync>;
+
+type Remember = Box<dyn Fn(Memories) + Send + Sync>;
 
 pub struct Node {
+    pub(crate) admin: AdminHandler,
+    pub(crate) waiting: Mutex<Waiting>,
+    pub(crate) store: OnceLock<StoreId>,
+    /// On one machine.
+    pub(crate) master: OnceLock<Arc<Master>>,
+    cluster: OnceLock<Arc<Cluster>>,
     opened: OnceLock<Opened>,
-    waiting: watch::Receiver<Waiting>,
+    /// As this node last heard.
+    topology: Mutex<Arc<Topology>>,
+    remember: OnceLock<(NodeName, Remember)>,
 }
 
 pub struct Opened {
-    pub master: Arc<Master>,
+    namespace: Arc<dyn Namespace>,
     pub chunks: Arc<ChunkStore>,
+}
+
+/// What a node should keep outside its drives.
+pub struct Memories {
+    pub store: StoreId,
+    pub mounts: Vec<PathBuf>,
+    pub added: Vec<PathBuf>,
+    /// Its drives that have not been drained.
+    pub present: Vec<PathBuf>,
 }
 
 impl Opened {
     pub fn namespace(&self) -> &dyn Namespace {
-        &*self.master
+        &*self.namespace
     }
 }
 
 impl Node {
-    pub fn new(waiting: watch::Receiver<Waiting>) -> Arc<Self> {
-        Arc::new(Self { opened: OnceLock::new(), waiting })
+    pub fn new(admin: AdminHandler) -> Arc<Self> {
+        let waiting = Waiting { reason: "the store is starting".into(), drives: Vec::new() }.into();
+        let (store, master, cluster, opened, topology, remember) = Default::default();
+        Arc::new(Self { admin, waiting, store, master, cluster, opened, topology, remember })
     }
 
-    pub fn open(&self, opened: Opened) {
-        assert!(self.opened.set(opened).is_ok(), "a node opens its store once");
+    pub(crate) fn enter(&self, cluster: Arc<Cluster>) {
+        assert!(self.cluster.set(cluster).is_ok(), "a node starts once");
+    }
+
+    pub(crate) fn open(&self, namespace: Arc<dyn Namespace>, chunks: Arc<ChunkStore>) {
+        assert!(self.opened.set(Opened { namespace, chunks }).is_ok(), "a node opens its store once");
+        tracing::info!("ready");
     }
 
     pub fn opened(&self) -> Result<&Opened, Waiting> {
-        self.opened.get().ok_or_else(|| self.waiting.borrow().clone())
+        self.opened.get().ok_or_else(|| self.waiting())
+    }
+
+    /// Why no master can be asked.
+    pub fn waiting(&self) -> Waiting {
+        match self.cluster.get().filter(|_| self.opened.get().is_some()) {
+            Some(cluster) => Waiting { reason: cluster.why_no_master(), drives: Vec::new() },
+            None => self.waiting.lock().clone(),
+        }
+    }
+
+    pub(crate) fn topology(&self) -> Arc<Topology> {
+        self.topology.lock().clone()
+    }
+
+    pub(crate) fn note_topology(&self, topology: Arc<Topology>) {
+        let is_new = std::mem::replace(&mut *self.topology.lock(), topology.clone()) != topology;
+        if is_new && let Some(((here, remember), store)) = self.remember.get().zip(self.store.get().cloned()) {
+            let own = || topology.present().filter(|member| member.location.node == *here);
+            let path = |member: &crate::Member| member.location.path.clone();
+            let mounts = own().filter(|member| member.is_mount).map(path).collect();
+            remember(Memories { store, mounts, added: topology.added(here), present: own().map(path).collect() });
+        }
+    }
+
+    /// Has `remember` called before the store opens, and whenever its drives have changed.
+    pub fn on_new_topology(&self, here: NodeName, remember: impl Fn(Memories) + Send + Sync + 'static) {
+        let _ = self.remember.set((here, Box::new(remember)));
+    }
+
+    /// `only_reads` lets a stand-in answer, and the call be made again.
+    pub async fn administer(&self, query: String, only_reads: bool) -> Result<String, MasterError> {
+        match (self.cluster.get(), self.master.get()) {
+            (Some(cluster), _) => cluster.ask(Call::Admin { query, only_reads }).await,
+            (None, Some(master)) => (self.admin)(master.clone(), query).await,
+            (None, None) => {
+                Err(MasterError::unavailable("the store is starting, or has lost read quorum; see `shardwell status`"))
+            }
+        }
+    }
+
+    /// `None` if no master or stand-in answers.
+    pub async fn quorums(&self) -> Option<Quorums> {
+        self.opened.get()?;
+        match self.cluster.get() {
+            Some(cluster) => tokio::time::timeout(PROBE_PATIENCE, cluster.ask(Call::Quorums)).await.ok()?.ok(),
+            None => Some(self.master.get()?.quorums(&NodeName::default())),
+        }
+    }
+
+    pub async fn recover_catalog(&self) -> Result<(), MasterError> {
+        let cluster = self
+            .cluster
+            .get()
+            .ok_or_else(|| MasterError::refused("a store on one machine has no voters to recover"))?;
+        cluster.ask(Call::Recover).await
+    }
+
+    /// For the end of an orderly stop.
+    pub async fn leave(&self) {
+        if let Some(cluster) = self.cluster.get() {
+            cluster.leave().await;
+        }
     }
 }

@@ -2,6 +2,8 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 /// Direct I/O needs its memory, offset and length to be multiples of this.
 pub const DIRECT_ALIGN_BYTES: usize = 4096;
 
@@ -17,7 +19,7 @@ pub trait Workers: Send + Sync {
     fn run(&self, job: Box<dyn FnOnce() + Send>);
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Space {
     pub total_bytes: u64,
     pub free_bytes: u64,

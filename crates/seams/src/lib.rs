@@ -5,11 +5,13 @@
 
 use std::sync::Arc;
 
+mod buffer;
 mod clock;
 mod disk;
 mod network;
 pub mod os;
 
+pub use buffer::{Buffer, Buffers};
 pub use clock::{Clock, Timestamp};
 pub use disk::{Caching, DIRECT_ALIGN_BYTES, Directory, Disk, File, Open, Space, Workers};
 pub use network::{Listener, Network, Stream};

@@ -1,3 +1,5 @@
+mod cluster;
+mod load;
 mod s3;
 mod server;
 
@@ -7,7 +9,9 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
+pub use cluster::{Cluster, HOME, PORT};
 use futures::FutureExt;
+pub use load::Load;
 pub use s3::{Answer, Call, S3};
 pub use server::{PASSWORD, Server, Site, USER};
 
@@ -15,7 +19,7 @@ pub const KIB: usize = 1 << 10;
 pub const MIB: usize = 1 << 20;
 
 /// Only there to end a test that has hung. Nothing should come near it.
-pub const PATIENCE: Duration = Duration::from_secs(90);
+pub const PATIENCE: Duration = Duration::from_secs(25);
 
 pub fn random_bytes(seed: u64, length: usize) -> Bytes {
     let mut bytes = vec![0; length];

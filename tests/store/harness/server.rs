@@ -20,6 +20,8 @@ pub struct Site {
     directory: Arc<TempDir>,
     runs: Arc<AtomicUsize>,
     pub variables: Vec<(&'static str, String)>,
+    /// A command that the server is run under.
+    pub wrapper: String,
 }
 
 pub struct Server {
@@ -47,7 +49,7 @@ impl Site {
     pub fn new() -> Self {
         let directory = Arc::new(tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap());
         let variables = vec![("SHARDWELL_ROOT_USER", USER.into()), ("SHARDWELL_ROOT_PASSWORD", PASSWORD.into())];
-        Self { directory, runs: Arc::default(), variables }
+        Self { directory, runs: Arc::default(), variables, wrapper: String::new() }
     }
 
     pub fn path(&self, name: impl AsRef<Path>) -> PathBuf {
@@ -90,8 +92,10 @@ impl Site {
     }
 
     pub fn command(&self, line: &str) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_shardwell"));
-        command.args(line.split_whitespace()).current_dir(self.directory.path()).env_clear();
+        let wrapper = self.wrapper.split_whitespace().filter(|_| line.starts_with("serve"));
+        let mut words = wrapper.chain([env!("CARGO_BIN_EXE_shardwell")]).chain(line.split_whitespace());
+        let mut command = Command::new(words.next().unwrap());
+        command.args(words).current_dir(self.directory.path()).env_clear();
         command.env("XDG_STATE_HOME", self.path("state")).env("SHARDWELL_ADDRESS", "127.0.0.1:0");
         command.envs(self.variables.clone());
         command
@@ -160,8 +164,20 @@ impl Server {
         self.child.wait().unwrap();
     }
 
+    fn signal(&self, signal: Signal) {
+        kill_process(Pid::from_child(&self.child), signal).unwrap();
+    }
+
     pub fn terminate(&self) {
-        kill_process(Pid::from_child(&self.child), Signal::TERM).unwrap();
+        self.signal(Signal::TERM);
+    }
+
+    pub fn pause(&self) {
+        self.signal(Signal::STOP);
+    }
+
+    pub fn resume(&self) {
+        self.signal(Signal::CONT);
     }
 
     pub async fn exit_status(&mut self) -> ExitStatus {
@@ -276,7 +292,7 @@ impl Drop for Server {
     fn drop(&mut self) {
         self.kill();
         if std::thread::panicking() {
-            eprintln!("{}", self.log());
+            eprintln!("{}\n{}", self.url, self.log());
         }
     }
 }

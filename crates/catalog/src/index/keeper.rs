@@ -5,7 +5,7 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
-use drive::{CATALOG_DIRECTORY, DriveId, Drives};
+use drive::{CATALOG_DIRECTORY, Drive, DriveId, Drives};
 use futures::StreamExt;
 use futures::future::join_all;
 use parking_lot::RwLock;
@@ -20,7 +20,7 @@ use crate::mirrors::{Mirrors, RETRY_EVERY, remove_others};
 use crate::raft::{Entry, LogId, Progress, next_index};
 use crate::{Batch, CatalogError, Options};
 
-const INDEX_PREFIX: &str = "index-";
+pub const INDEX_PREFIX: &str = "index-";
 const READ_PATIENCE: Duration = Duration::from_secs(15);
 
 pub struct IndexKeeper {
@@ -37,12 +37,11 @@ pub struct IndexKeeper {
 }
 
 impl IndexKeeper {
-    /// Takes over the last run's index or builds one, and applies the whole log to it:
-    /// what a sole voter has logged, it has committed.
+    /// Takes over the last run's index or builds one, and applies what is known to be committed.
     pub async fn start(options: &Options, mirrors: Arc<Mirrors>, log: Arc<Log>) -> Option<Self> {
         let keeper = Self {
             engine: options.engine.clone(),
-            drives: options.drives.clone(),
+            drives: options.drives.local.clone(),
             random: options.random.clone(),
             mirrors,
             log,
@@ -51,7 +50,7 @@ impl IndexKeeper {
             inline_lookups: Semaphore::new(options.inline_lookups),
             rebuilt: Notify::new(),
         };
-        let last = keeper.log.head().last;
+        let last = keeper.log.head().committed;
         let (live, progress) = match keeper.adopt(last).await {
             Some(adopted) => adopted,
             None => keeper.rebuild(last).await?,
@@ -59,6 +58,17 @@ impl IndexKeeper {
         *keeper.live.write() = Some(live);
         *keeper.progress.lock().await = progress;
         Some(keeper)
+    }
+
+    pub async fn catch_up(&self, through: Option<LogId>) -> Option<()> {
+        let mut progress = self.progress.lock().await;
+        *progress = self.replay(&self.ensure(&progress).await?, progress.clone(), through).await?;
+        Some(())
+    }
+
+    /// Lets go of the index's files and memory.
+    pub fn close(&self) {
+        *self.live.write() = None;
     }
 
     async fn adopt(&self, through: Option<LogId>) -> Option<(Arc<LiveIndex>, Progress)> {
@@ -99,7 +109,7 @@ impl IndexKeeper {
         });
         for drive in drives {
             let (progress, batches) = checkpoint::read(&self.mirrors).await.ok()?;
-            let _ = remove_others(&drive, INDEX_PREFIX, self.usable().map(|live| live.name.clone())).await;
+            let _ = remove_others(&drive, INDEX_PREFIX.into(), self.usable().map(|live| live.name.clone())).await;
             let name = format!("{INDEX_PREFIX}{:016x}", u64::from_le_bytes(self.random.bytes()));
             let Some(live) = LiveIndex::open(self.engine.clone(), drive, name).await else { continue };
             if load(&live, batches, &progress).await.is_some()
@@ -142,7 +152,8 @@ impl IndexKeeper {
             return Some(live);
         }
         *self.live.write() = None;
-        let (live, _) = self.rebuild(progress.applied).await?;
+        // A checkpoint from the leader may be stored already, and be about to be installed.
+        let (live, _) = self.rebuild(progress.applied).await.filter(|(_, built)| built.applied == progress.applied)?;
         *self.live.write() = Some(live.clone());
         self.rebuilt.notify_waiters();
         Some(live)
@@ -150,7 +161,9 @@ impl IndexKeeper {
 
     /// Builds a new index while the old one goes on serving reads.
     async fn renew(&self, progress: &Progress) {
-        if let Some((live, _)) = self.rebuild(progress.applied).await {
+        if let Some((live, built)) = self.rebuild(progress.applied).await
+            && built.applied == progress.applied
+        {
             *self.live.write() = Some(live);
             self.mirrors.needs_upkeep.notify_one();
         }
@@ -170,7 +183,7 @@ impl IndexKeeper {
         let Some(live) = self.ensure(&progress).await else { return false };
         let keep = |id| (id == live.drive.id()).then(|| live.name.clone());
         let sweeps: Vec<_> =
-            self.drives.online().iter().map(|d| remove_others(d, INDEX_PREFIX, keep(d.id()))).collect();
+            self.drives.online().iter().map(|d| remove_others(d, INDEX_PREFIX.into(), keep(d.id()))).collect();
         drop(progress);
         join_all(sweeps).await;
         true

@@ -13,7 +13,7 @@ mod keeper;
 mod live;
 
 pub use fjall::Fjall;
-pub use keeper::IndexKeeper;
+pub use keeper::{INDEX_PREFIX, IndexKeeper};
 
 pub trait IndexEngine: Send + Sync {
     /// Opens the index in an existing directory, or starts one there.

@@ -1,18 +1,22 @@
-//! The list of current mirrors, held by every drive of the home set.
+//! The list of a voter's current mirrors, held by every drive of its home set, on whichever node.
 //!
 //! A list counts once more than half of those drives hold it, so any half of them includes the newest.
 
-use std::io;
-use std::sync::{Arc, Weak};
+use std::collections::BTreeSet;
+use std::sync::Arc;
 
-use drive::{CATALOG_DIRECTORY, DriveId, Drives, LocalDrive, SetId};
+use drive::{AllDrives, CATALOG_DIRECTORY, Drive, DriveId, LocalDrive, SetId};
 use futures::future::join_all;
+use peer::NodeName;
 use serde::{Deserialize, Serialize};
 
 use crate::OpenError;
 use crate::frame::{self, Parsed};
+use crate::raft::{Era, VoterId};
 
-/// The erasure set that holds the catalog.
+const LIST_PREFIX: &str = "mirrors-";
+
+/// The erasure set that holds a voter's log.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Home {
     pub set: SetId,
@@ -20,87 +24,144 @@ pub struct Home {
     pub drives: usize,
     /// Drives, of any set, that are to hold nothing of the catalog.
     pub leaving: Vec<DriveId>,
+    /// A voter that is born with most of its set away makes do with these, until more are there.
+    only: Option<Vec<DriveId>>,
 }
 
 impl Home {
-    fn has(&self, set: SetId, drive: DriveId) -> bool {
-        set == self.set && !self.leaving.contains(&drive)
+    pub fn new(set: SetId, drives: usize, leaving: Vec<DriveId>) -> Self {
+        Self { set, drives, leaving, only: None }
     }
 
-    pub(super) fn includes(&self, drive: &LocalDrive) -> bool {
+    fn has(&self, set: SetId, drive: DriveId) -> bool {
+        set == self.set && !self.leaving.contains(&drive) && self.only.as_ref().is_none_or(|only| only.contains(&drive))
+    }
+
+    pub(super) fn includes(&self, drive: &dyn Drive) -> bool {
         self.has(drive.set(), drive.id())
+    }
+
+    pub(crate) fn has_majority(&self, drives: &[Arc<dyn Drive>]) -> bool {
+        drives.iter().filter(|drive| self.includes(&***drive)).count() > self.drives / 2
+    }
+
+    pub(super) fn within(self, online: &[Arc<dyn Drive>]) -> Self {
+        let only: Vec<DriveId> =
+            online.iter().filter(|drive| self.includes(&***drive)).map(|drive| drive.id()).collect();
+        if self.has_majority(online) || only.is_empty() {
+            self
+        } else {
+            Self { drives: only.len(), only: Some(only), ..self }
+        }
     }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct MirrorId {
+    pub voter: VoterId,
     pub drive: DriveId,
     /// Each copy gets a directory of its own, so that a list never names one that is half made.
     pub copy: u64,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-struct Generation {
-    run: u64,
-    change: u64,
+pub struct Generation {
+    pub run: u64,
+    pub change: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-struct MirrorList {
-    generation: Generation,
+pub struct MirrorList {
+    pub voter: VoterId,
+    /// Where the voter runs.
+    pub node: NodeName,
+    /// Greater than that of each voter that the node had before.
+    pub birth: u64,
+    /// That of its log. It tells the voters of earlier ones, which share these drives, that they are shut out.
+    pub era: Era,
+    pub generation: Generation,
     /// A server claims its run on a majority before it writes any list, so no two lists share a generation.
-    claimed_run: u64,
-    home: Home,
-    mirrors: Vec<MirrorId>,
+    pub claimed_run: u64,
+    pub home: Home,
+    pub mirrors: Vec<MirrorId>,
     /// A random mark of each of the latest runs that led to this list.
-    ancestry: Vec<u64>,
+    pub ancestry: Vec<u64>,
 }
 
-const REMEMBERED_RUNS: usize = 256;
-
-/// Reads and replaces the list.
-pub struct Roster {
-    list: MirrorList,
-    mark: u64,
-    has_claimed_run: bool,
-    /// Every home that a list which may still be the newest has named.
-    homes: Vec<Home>,
-    counts: bool,
-    holders: Vec<Weak<LocalDrive>>,
+/// What the lists on this node's own drives say.
+pub struct KnownVoters {
+    /// Those that may be this node's, the youngest first.
+    pub own: Vec<VoterId>,
+    pub next_birth: u64,
+    pub era: Era,
 }
 
-fn list_file() -> String {
-    format!("{CATALOG_DIRECTORY}/mirrors")
+pub fn list_name(voter: VoterId) -> String {
+    format!("{LIST_PREFIX}{voter:016x}")
 }
 
-async fn read(drive: Arc<LocalDrive>) -> Result<Option<((SetId, DriveId), MirrorList)>, OpenError> {
-    let bytes = drive.run(|drive| match drive.directory().read_file(&list_file()) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
-        result => result,
-    });
-    match frame::parse(&bytes.await.unwrap_or_default(), 0) {
+async fn read(drive: Arc<dyn Drive>, name: String) -> Result<Option<((SetId, DriveId), MirrorList)>, OpenError> {
+    match frame::parse(&drive.clone().read_note(name).await.unwrap_or_default(), 0) {
         Parsed::Whole { payload, .. } => Ok(frame::decode(payload).map(|list| ((drive.set(), drive.id()), list))),
         Parsed::NewerFormat(format) => Err(OpenError::NewerFormat(format)),
         Parsed::Partial(_) | Parsed::Invalid => Ok(None),
     }
 }
 
-/// Blocks. Old drives that were replaced can be made to open as a store of their own. If its drives and ours then
-/// meet, one log wins, and the other is kept for the operator.
-fn set_aside_other_branch(drive: &LocalDrive, ours: &MirrorList) {
-    let bytes = drive.directory().read_file(&list_file()).unwrap_or_default();
-    let Parsed::Whole { payload, .. } = frame::parse(&bytes, 0) else { return };
-    let Some(theirs) = frame::decode::<MirrorList>(payload) else { return };
-    let is_ancestor = theirs.ancestry.last().is_none_or(|mark| ours.ancestry.contains(mark));
-    let own = theirs.mirrors.iter().find(|mirror| mirror.drive == drive.id() && !ours.mirrors.contains(mirror));
-    if let Some(&mirror) = own.filter(|_| !is_ancestor) {
-        let name = super::Mirror::directory_name(mirror);
-        let aside = format!("{CATALOG_DIRECTORY}/diverged-{name}");
-        if drive.directory().rename(&format!("{CATALOG_DIRECTORY}/{name}"), &aside).is_ok() {
-            tracing::error!(
-                "{} holds a catalog that this one does not descend from",
-                drive.path().join(aside).display()
-            );
+pub async fn known_voters(drives: &AllDrives) -> Result<KnownVoters, OpenError> {
+    let lists_on = |drive: Arc<LocalDrive>| async move {
+        let names = drive.run(|drive| Ok(drive.directory().list(CATALOG_DIRECTORY).unwrap_or_default())).await;
+        let names = names.into_iter().flatten().filter(|name| name.starts_with(LIST_PREFIX) && !name.contains('.'));
+        join_all(names.map(|name| read(drive.clone(), name))).await
+    };
+    let held: Result<Vec<_>, _> =
+        join_all(drives.local.online().into_iter().map(lists_on)).await.into_iter().flatten().collect();
+    let lists: Vec<MirrorList> = held?.into_iter().flatten().map(|(_, list)| list).collect();
+    let own = lists.iter().filter(|list| list.may_run_here(drives));
+    let own: BTreeSet<(u64, VoterId)> = own.map(|list| (list.birth, list.voter)).collect();
+    Ok(KnownVoters {
+        own: own.into_iter().rev().map(|(_, voter)| voter).collect(),
+        next_birth: lists.iter().map(|list| list.birth + 1).max().unwrap_or(0),
+        era: lists.iter().map(|list| list.era).max().unwrap_or_default(),
+    })
+}
+
+impl MirrorList {
+    pub fn blank(voter: VoterId, node: NodeName, birth: u64, home: Home) -> Self {
+        let (era, generation, mirrors, ancestry) = Default::default();
+        Self { voter, node, birth, era, generation, claimed_run: 0, home, mirrors, ancestry }
+    }
+
+    /// A voter must never run twice. So it follows its drives to another node, or name, only if all its mirrors do.
+    fn may_run_here(&self, drives: &AllDrives) -> bool {
+        let has_moved = !self.mirrors.is_empty() && self.mirrors.iter().all(|one| drives.local.is_online(one.drive));
+        self.node == *drives.peers.name() || has_moved
+    }
+
+    pub async fn load(drives: &AllDrives, voter: VoterId) -> Result<Self, OpenError> {
+        let held = join_all(drives.online().into_iter().map(|drive| read(drive, list_name(voter)))).await;
+        let list = newest(&held.into_iter().collect::<Result<Vec<_>, _>>()?.into_iter().flatten().collect::<Vec<_>>())?;
+        list.may_run_here(drives).then(|| Self { node: drives.peers.name().clone(), ..list }).ok_or(OpenError::NoMirror)
+    }
+
+    /// Blocks. Old drives that were replaced can be made to open as a store of their own. If its drives and ours then
+    /// meet, one log wins, and the other is kept for the operator.
+    pub fn set_aside_other_branch(&self, drive: &LocalDrive) {
+        let bytes =
+            drive.directory().read_file(&format!("{CATALOG_DIRECTORY}/{}", list_name(self.voter))).unwrap_or_default();
+        let Parsed::Whole { payload, .. } = frame::parse(&bytes, 0) else { return };
+        let Some(theirs) = frame::decode::<Self>(payload) else { return };
+        let is_ancestor = theirs.ancestry.last().is_none_or(|mark| self.ancestry.contains(mark));
+        let own = theirs.mirrors.iter().find(|mirror| mirror.drive == drive.id() && !self.mirrors.contains(mirror));
+        if let Some(&mirror) = own.filter(|_| !is_ancestor) {
+            let name = super::Mirror::directory_name(mirror);
+            let aside = format!("{CATALOG_DIRECTORY}/diverged-{name}");
+            if drive.directory().rename(&format!("{CATALOG_DIRECTORY}/{name}"), &aside).is_ok() {
+                tracing::error!(
+                    "{} holds a catalog that this one does not descend from",
+                    drive.path().join(aside).display()
+                );
+            }
         }
     }
 }
@@ -117,115 +178,18 @@ fn newest(held: &[((SetId, DriveId), MirrorList)]) -> Result<MirrorList, OpenErr
     Ok(MirrorList { claimed_run, ..newest.clone() })
 }
 
-impl Roster {
-    fn of(list: MirrorList, mark: u64) -> Self {
-        Self { homes: vec![list.home.clone()], list, mark, has_claimed_run: false, counts: false, holders: Vec::new() }
-    }
-
-    /// `mark` is random.
-    pub fn blank(home: Home, mark: u64) -> Self {
-        Self::of(
-            MirrorList {
-                generation: Generation::default(),
-                claimed_run: 0,
-                home,
-                mirrors: Vec::new(),
-                ancestry: Vec::new(),
-            },
-            mark,
-        )
-    }
-
-    pub async fn load(drives: &Drives, mark: u64) -> Result<Self, OpenError> {
-        let held: Result<Vec<_>, _> = join_all(drives.online().into_iter().map(read)).await.into_iter().collect();
-        newest(&held?.into_iter().flatten().collect::<Vec<_>>()).map(|list| Self::of(list, mark))
-    }
-
-    pub fn home(&self) -> Home {
-        self.list.home.clone()
-    }
-
-    pub fn mirrors(&self) -> &[MirrorId] {
-        &self.list.mirrors
-    }
-
-    /// Makes this the list that counts. No commit may be acknowledged between a failure and the next success.
-    pub async fn publish(&mut self, drives: &Drives, home: Home, mirrors: Vec<MirrorId>) -> bool {
-        if self.counts && self.list.home == home && self.list.mirrors == mirrors {
-            return true;
-        }
-        if !self.homes.contains(&home) {
-            self.homes.push(home.clone());
-        }
-        if !self.has_majorities(&drives.online()) {
-            return false;
-        }
-        self.counts = false;
-        if !self.has_claimed_run {
-            self.list.claimed_run += 1;
-            if !self.write_anew(drives).await {
-                return false;
-            }
-            self.has_claimed_run = true;
-            self.list.ancestry.drain(..self.list.ancestry.len().saturating_sub(REMEMBERED_RUNS - 1));
-            self.list.ancestry.push(self.mark);
-        }
-        let generation = Generation { run: self.list.claimed_run, change: self.list.generation.change + 1 };
-        (self.list.generation, self.list.home, self.list.mirrors) = (generation, home, mirrors);
-        self.counts = self.write_anew(drives).await;
-        if self.counts {
-            self.homes = vec![self.list.home.clone()];
-        }
-        self.counts
-    }
-
-    async fn write_anew(&mut self, drives: &Drives) -> bool {
-        self.holders.clear();
-        self.spread(drives).await;
-        self.has_majorities(&self.holders.iter().filter_map(Weak::upgrade).collect::<Vec<_>>())
-    }
-
-    fn has_majorities(&self, drives: &[Arc<LocalDrive>]) -> bool {
-        self.homes.iter().all(|home| drives.iter().filter(|drive| home.includes(drive)).count() > home.drives / 2)
-    }
-
-    /// Gives the list to the online drives that lack it.
-    pub async fn spread(&mut self, drives: &Drives) {
-        let mut lacking = drives.online();
-        lacking.retain(|drive| {
-            self.homes.iter().any(|home| home.includes(drive))
-                && !self.holders.iter().any(|holder| holder.as_ptr() == Arc::as_ptr(drive))
-        });
-        let writes = lacking.iter().map(|drive| {
-            let bytes = frame::encode(drive.buffers(), 0, &self.list);
-            let list = self.list.clone();
-            drive.run(move |drive| {
-                set_aside_other_branch(drive, &list);
-                drive.directory().replace_file(&list_file(), &bytes)
-            })
-        });
-        let results = join_all(writes).await;
-        self.holders.retain(|holder| holder.strong_count() > 0);
-        self.holders
-            .extend(lacking.iter().zip(results).filter_map(|(drive, r)| r.ok().map(|()| Arc::downgrade(drive))));
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    const HOME: Home = Home { set: SetId { pool: 1, set: 1 }, drives: 16, leaving: Vec::new() };
+    const SET: SetId = SetId { pool: 1, set: 1 };
 
     fn held(copies: usize, run: u64, change: u64) -> Vec<((SetId, DriveId), MirrorList)> {
-        let list = MirrorList {
-            generation: Generation { run, change },
-            claimed_run: run,
-            home: HOME,
-            mirrors: vec![],
-            ancestry: vec![],
-        };
-        vec![((HOME.set, DriveId(1)), list); copies]
+        let blank = MirrorList::blank(1, NodeName::default(), 0, Home::new(SET, 16, Vec::new()));
+        vec![
+            ((SET, DriveId(1)), MirrorList { generation: Generation { run, change }, claimed_run: run, ..blank });
+            copies
+        ]
     }
 
     #[test]
@@ -236,7 +200,7 @@ mod tests {
 
     #[test]
     fn under_half_of_the_home_set_proves_nothing() {
-        assert_eq!(newest(&held(7, 1, 1)), Err(OpenError::TooFewDrives { set: HOME.set, found: 7, needed: 8 }));
+        assert_eq!(newest(&held(7, 1, 1)), Err(OpenError::TooFewDrives { set: SET, found: 7, needed: 8 }));
         assert_eq!(newest(&[]), Err(OpenError::NoList));
     }
 }

@@ -12,6 +12,7 @@ use seams::{Caching, DIRECT_ALIGN_BYTES, File, Open};
 use super::files::{Segment, Span};
 use super::list::MirrorId;
 use crate::frame::{self, Parsed};
+use crate::raft::VoterId;
 
 const READ_BYTES: usize = 1 << 20;
 pub const MIRROR_PREFIX: &str = "mirror-";
@@ -75,7 +76,11 @@ impl Mirror {
     }
 
     pub fn directory_name(id: MirrorId) -> String {
-        format!("{MIRROR_PREFIX}{:016x}", id.copy)
+        format!("{}{:016x}", Self::prefix_of(id.voter), id.copy)
+    }
+
+    pub fn prefix_of(voter: VoterId) -> String {
+        format!("{MIRROR_PREFIX}{voter:016x}-")
     }
 
     fn path(&self, name: &str) -> String {

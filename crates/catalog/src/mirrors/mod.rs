@@ -1,27 +1,34 @@
 //! The catalog's files, kept on several drives as if on one that does not fail.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use bytes::Bytes;
-use drive::{Drives, Pending};
+use drive::{Drive, Drives, Pending};
 use futures::future::join_all;
 use parking_lot::Mutex;
 use seams::Random;
+use serde::{Deserialize, Serialize};
 use tokio::sync::{Notify, watch};
 
-use crate::OpenError;
+use crate::raft::{Era, VoterId};
+use crate::{OpenError, Options};
 
+mod draft;
 mod files;
 mod list;
 mod mirror;
+mod roster;
 mod upkeep;
 
+pub use draft::Draft;
 pub use files::{CheckpointFile, Files, Segment, Span};
-pub use list::Home;
-use list::Roster;
-pub use mirror::Frames;
+use list::MirrorList;
+pub use list::{Home, known_voters};
+pub use mirror::{Frames, MIRROR_PREFIX};
 use mirror::{Mirror, Standing};
+use roster::Roster;
 pub use upkeep::remove_others;
 
 pub const RETRY_EVERY: Duration = Duration::from_millis(250);
@@ -29,21 +36,24 @@ const SHORT_LOG_BYTES: u64 = 8 << 20;
 /// A file that is not whole yet.
 const DRAFT: &str = "draft";
 
-/// Where the catalog should be, and how many times.
-#[derive(Clone, Debug, PartialEq, Eq)]
+/// Where a voter's log should be, and how many times.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Mirroring {
     pub home: Home,
     pub copies: usize,
 }
 
 pub struct Mirrors {
+    pub voter: VoterId,
     drives: Arc<Drives>,
     random: Arc<dyn Random>,
     state: Mutex<State>,
     /// Held while the log grows or the list changes.
     roster: tokio::sync::Mutex<Roster>,
     /// Held while whole files are added to mirrors or removed from them.
-    copying: tokio::sync::Mutex<()>,
+    copying: Arc<tokio::sync::Mutex<()>>,
+    /// The master has said that this voter is in the group, so the mirrors of the node's earlier ones can go.
+    is_seated: AtomicBool,
     pub is_writable: watch::Sender<bool>,
     pub needs_upkeep: Notify,
 }
@@ -55,40 +65,59 @@ struct State {
 }
 
 impl Mirrors {
-    fn new(drives: Arc<Drives>, random: Arc<dyn Random>, roster: Roster, state: State) -> Self {
-        Self {
-            drives,
-            random,
+    fn new(options: &Options, list: MirrorList, state: State) -> Arc<Self> {
+        Arc::new(Self {
+            voter: list.voter,
+            drives: options.drives.local.clone(),
+            random: options.random.clone(),
             state: Mutex::new(state),
-            roster: roster.into(),
-            copying: ().into(),
+            roster: Roster::new(options, list).into(),
+            copying: Arc::default(),
+            is_seated: AtomicBool::new(false),
             is_writable: watch::Sender::new(false),
             needs_upkeep: Notify::new(),
-        }
+        })
     }
 
-    pub fn blank(drives: Arc<Drives>, random: Arc<dyn Random>, wanted: Mirroring) -> Self {
-        let run = u64::from_le_bytes(random.bytes());
-        Self::new(
-            drives,
-            random,
-            Roster::blank(wanted.home.clone(), run),
-            State { files: Files::default(), mirrors: vec![], wanted },
-        )
+    /// Those of a new voter.
+    pub fn blank(options: &Options, wanted: Mirroring, birth: u64) -> Arc<Self> {
+        let (voter, drives) = (u64::from_le_bytes(options.random.bytes()), &options.drives);
+        let list =
+            MirrorList::blank(voter, drives.peers.name().clone(), birth, wanted.home.clone().within(&drives.online()));
+        Self::new(options, list, State { files: Files::default(), mirrors: vec![], wanted })
     }
 
     /// Finds the newest log. Writes nothing.
-    pub async fn load(drives: Arc<Drives>, random: Arc<dyn Random>) -> Result<Self, OpenError> {
-        let roster = Roster::load(&drives, u64::from_le_bytes(random.bytes())).await?;
+    pub async fn load(options: &Options, voter: VoterId) -> Result<Arc<Self>, OpenError> {
+        let (list, drives) = (MirrorList::load(&options.drives, voter).await?, &options.drives.local);
         let mirrors: Vec<_> =
-            roster.mirrors().iter().filter_map(|&id| Some(Mirror::new(id, drives.get(id.drive)?))).collect();
+            list.mirrors.iter().filter_map(|&id| Some(Mirror::new(id, drives.get(id.drive)?))).collect();
         let found: Vec<_> = join_all(mirrors.iter().map(Mirror::inventory)).await.into_iter().flatten().collect();
         // Every listed mirror held every acknowledged frame, so the longest ends after all of them.
         let end =
             found.iter().map(|inventory| inventory.end).max().filter(|&end| end > 0).ok_or(OpenError::NoMirror)?;
         let files = Files::from_names(found.iter().flat_map(|inventory| &inventory.names), end);
-        let wanted = Mirroring { home: roster.home(), copies: roster.mirrors().len() };
-        Ok(Self::new(drives, random, roster, State { files, mirrors, wanted }))
+        let wanted = Mirroring { home: list.home.clone(), copies: list.mirrors.len() };
+        Ok(Self::new(options, list, State { files, mirrors, wanted }))
+    }
+
+    pub async fn publish_era(&self, era: Era) {
+        self.roster.lock().await.set_era(era);
+    }
+
+    pub fn is_seated(&self) -> bool {
+        self.is_seated.load(Relaxed)
+    }
+
+    pub fn set_seated(&self, is_seated: bool) {
+        if self.is_seated.swap(is_seated, Relaxed) != is_seated {
+            self.needs_upkeep.notify_one();
+        }
+    }
+
+    /// No mirror is left, and not for lack of space or descriptors.
+    pub fn is_bare(&self) -> bool {
+        self.state.lock().mirrors.iter().all(|mirror| !mirror.is_current() && !mirror.is_starved())
     }
 
     pub fn files<T>(&self, use_files: impl FnOnce(&mut Files) -> T) -> T {
@@ -139,7 +168,7 @@ impl Mirrors {
     pub fn has_all_it_could(&self) -> bool {
         let wanted = self.wanted();
         self.current().len()
-            >= wanted.copies.min(self.drives.online().iter().filter(|drive| wanted.home.includes(drive)).count())
+            >= wanted.copies.min(self.drives.online().iter().filter(|drive| wanted.home.includes(&***drive)).count())
     }
 
     /// Makes the list name the current mirrors and no others, and returns them. Without that, no commit is safe.
@@ -147,11 +176,11 @@ impl Mirrors {
         let current = self.current();
         let ids = current.iter().map(|mirror| mirror.id).collect();
         let wanted = self.wanted().home;
-        let home = if current.iter().all(|mirror| wanted.includes(&mirror.drive)) { wanted } else { roster.home() };
+        let home = if current.iter().all(|mirror| wanted.includes(&*mirror.drive)) { wanted } else { roster.home() };
         // A mirror that lacks space or descriptors is no lost drive, and so no reason to commit on fewer.
         let is_starved = self.state.lock().mirrors.iter().any(|mirror| mirror.is_starved());
         let is_enough = !current.is_empty() && (!is_starved || self.has_all_it_could());
-        let is_settled = is_enough && roster.publish(&self.drives, home, ids).await;
+        let is_settled = is_enough && roster.publish(home, ids).await;
         if is_settled {
             self.state.lock().mirrors.retain(|mirror| current.iter().any(|kept| Arc::ptr_eq(kept, mirror)));
         }
@@ -222,46 +251,5 @@ impl Mirrors {
         tracing::warn!("the catalog's {} on {} is damaged", span.name, mirror.drive.path().display());
         mirror.set_standing(Standing::Damaged);
         self.needs_upkeep.notify_one();
-    }
-
-    /// Starts a checkpoint file on every current mirror.
-    pub async fn draft(&self) -> Draft<'_> {
-        let copying = self.copying.lock().await;
-        let targets = self.current();
-        self.on_each(&targets, |mirror| mirror.remove_where(|name| name == DRAFT)).await;
-        Draft { mirrors: self, targets, length: 0, _copying: copying }
-    }
-}
-
-pub struct Draft<'a> {
-    mirrors: &'a Mirrors,
-    targets: Vec<Arc<Mirror>>,
-    length: u64,
-    _copying: tokio::sync::MutexGuard<'a, ()>,
-}
-
-impl Draft<'_> {
-    pub fn length(&self) -> u64 {
-        self.length
-    }
-
-    /// `None` once no mirror is left to take it.
-    async fn step(&mut self, step: impl Fn(&Arc<Mirror>) -> Pending<Option<()>>) -> Option<()> {
-        self.targets.retain(|mirror| mirror.is_current());
-        self.mirrors.on_each(&self.targets, step).await;
-        self.targets.iter().any(|mirror| mirror.is_current()).then_some(())
-    }
-
-    pub async fn write(&mut self, frame: Bytes) -> Option<()> {
-        let offset = self.length;
-        self.length += frame.len() as u64;
-        self.step(|mirror| mirror.write(DRAFT.into(), offset, frame.clone())).await
-    }
-
-    pub async fn finish(mut self, next_index: u64) -> Option<CheckpointFile> {
-        let checkpoint = CheckpointFile { next_index, length: self.length };
-        self.step(|mirror| mirror.finish(DRAFT.into(), checkpoint.span().name)).await?;
-        self.mirrors.files(|files| files.checkpoint = Some(checkpoint));
-        Some(checkpoint)
     }
 }

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::sync::Arc;
 
-use drive::{CATALOG_DIRECTORY, DriveError, LocalDrive, Pending};
+use drive::{CATALOG_DIRECTORY, Drive, DriveError, LocalDrive, Pending};
 use futures::future::join_all;
 
 use super::list::MirrorId;
@@ -19,7 +19,7 @@ impl Mirrors {
         self.retire_surplus();
         let mut roster = self.roster.lock().await;
         let Some(current) = self.settle(&mut roster).await else { return false };
-        roster.spread(&self.drives).await;
+        roster.spread().await;
         drop(roster);
         self.sweep(&current).await;
         current.len() >= self.wanted().copies
@@ -55,17 +55,19 @@ impl Mirrors {
     async fn add_missing(&self) {
         let wanted = self.wanted();
         let mut at_home = self.current();
-        at_home.retain(|mirror| wanted.home.includes(&mirror.drive));
+        at_home.retain(|mirror| wanted.home.includes(&*mirror.drive));
         let mut candidates = self.drives.online();
-        candidates.retain(|drive| wanted.home.includes(drive) && at_home.iter().all(|m| m.id.drive != drive.id()));
+        candidates.retain(|drive| wanted.home.includes(&**drive) && at_home.iter().all(|m| m.id.drive != drive.id()));
         candidates.sort_by_key(|drive| (drive.is_slow(), Reverse(drive.room_bytes() >> 30)));
         let mut copies = at_home.len();
         for drive in candidates {
             if copies >= wanted.copies {
                 break;
             }
-            let mirror =
-                Mirror::new(MirrorId { drive: drive.id(), copy: u64::from_le_bytes(self.random.bytes()) }, drive);
+            let mirror = Mirror::new(
+                MirrorId { voter: self.voter, drive: drive.id(), copy: u64::from_le_bytes(self.random.bytes()) },
+                drive,
+            );
             if mirror.create().await.is_some() && self.join(&mirror).await.is_some() {
                 copies += 1;
             } else {
@@ -78,7 +80,7 @@ impl Mirrors {
     fn retire_surplus(&self) {
         let wanted = self.wanted();
         let (at_home, away): (Vec<_>, Vec<_>) =
-            self.current().into_iter().partition(|mirror| wanted.home.includes(&mirror.drive));
+            self.current().into_iter().partition(|mirror| wanted.home.includes(&*mirror.drive));
         if at_home.len() >= wanted.copies {
             at_home[wanted.copies..].iter().chain(&away).for_each(|mirror| mirror.set_standing(Standing::Behind));
         }
@@ -133,24 +135,21 @@ impl Mirrors {
             mirror.remove_where(move |name| name == DRAFT || files.has_outlived(name))
         });
         join_all(outlived).await;
+        let prefix = if self.is_seated() { MIRROR_PREFIX.into() } else { Mirror::prefix_of(self.voter) };
         let unlisted = self.drives.online().into_iter().map(|drive| {
             let own = current.iter().find(|mirror| mirror.id.drive == drive.id());
-            remove_others(&drive, MIRROR_PREFIX, own.map(|mirror| Mirror::directory_name(mirror.id)))
+            remove_others(&drive, prefix.clone(), own.map(|mirror| Mirror::directory_name(mirror.id)))
         });
         join_all(unlisted).await;
     }
 }
 
 /// Removes what starts with `prefix` from a drive's catalog directory, except `keep`.
-pub fn remove_others(
-    drive: &Arc<LocalDrive>,
-    prefix: &'static str,
-    keep: Option<String>,
-) -> Pending<Result<(), DriveError>> {
+pub fn remove_others(drive: &Arc<LocalDrive>, prefix: String, keep: Option<String>) -> Pending<Result<(), DriveError>> {
     drive.run(move |drive| {
         // Whatever stays is only clutter, and the next sweep tries again.
         for name in drive.directory().list(CATALOG_DIRECTORY).unwrap_or_default() {
-            if name.starts_with(prefix) && Some(&name) != keep.as_ref() {
+            if name.starts_with(&prefix) && Some(&name) != keep.as_ref() {
                 let _ = drive.directory().remove(&format!("{CATALOG_DIRECTORY}/{name}"));
             }
         }

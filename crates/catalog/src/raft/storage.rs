@@ -2,7 +2,7 @@
 
 use std::fmt::Debug;
 use std::io;
-use std::ops::{Bound, RangeBounds};
+use std::ops::{Bound, Range, RangeBounds};
 use std::sync::Arc;
 
 use drive::Buffers;
@@ -10,12 +10,14 @@ use futures::{Stream, TryStreamExt};
 use openraft::storage::{EntryResponder, IOFlushed, RaftLogStorage, RaftStateMachine, Snapshot};
 use openraft::type_config::alias::{SnapshotMetaOf, SnapshotOf, StoredMembershipOf};
 use openraft::{LogState, RaftLogReader, RaftSnapshotBuilder, SnapshotMeta};
+use tokio_util::sync::CancellationToken;
 
-use super::{Entry, LogId, Progress, Types, Vote};
+use super::{Entry, Era, LogId, Progress, Types, Vote};
+use crate::Options;
 use crate::checkpoint::{self, Batches};
 use crate::index::IndexKeeper;
 use crate::log::Log;
-use crate::mirrors::{Mirrors, RETRY_EVERY};
+use crate::mirrors::{Draft, Mirrors, RETRY_EVERY};
 
 #[derive(Clone)]
 pub struct Storage {
@@ -23,24 +25,48 @@ pub struct Storage {
     pub log: Arc<Log>,
     pub index: Arc<IndexKeeper>,
     pub buffers: Buffers,
+    stop: CancellationToken,
 }
 
-async fn until_some<T, F: Future<Output = Option<T>>>(mut attempt: impl FnMut() -> F) -> T {
-    loop {
-        match attempt().await {
-            Some(value) => return value,
-            None => tokio::time::sleep(RETRY_EVERY).await,
-        }
-    }
+pub enum Checkpoint {
+    Stored(Batches),
+    Received(Draft),
+}
+
+fn unless_stopped<T>(outcome: Option<T>) -> io::Result<T> {
+    outcome.ok_or_else(|| io::Error::other("the voter has been closed"))
 }
 
 impl Storage {
-    async fn current_checkpoint(&self) -> SnapshotOf<Types, Batches> {
-        let (progress, snapshot) = until_some(|| async { checkpoint::read(&self.mirrors).await.ok() }).await;
-        Snapshot {
-            meta: SnapshotMeta { last_log_id: progress.applied, last_membership: progress.membership },
-            snapshot,
+    pub async fn open(mirrors: Arc<Mirrors>, options: &Options, era: Era) -> Option<Self> {
+        let (checkpointed, _) = checkpoint::read(&mirrors).await.ok()?;
+        let log = Log::load(mirrors.clone(), options, checkpointed.applied, era).await?;
+        let index = IndexKeeper::start(options, mirrors.clone(), log.clone()).await?.into();
+        Some(Self { mirrors, log, index, buffers: options.buffers.clone(), stop: options.stop.clone() })
+    }
+
+    async fn until_some<T, F: Future<Output = Option<T>>>(&self, mut attempt: impl FnMut() -> F) -> io::Result<T> {
+        loop {
+            if let Some(value) = attempt().await {
+                return Ok(value);
+            }
+            unless_stopped(self.stop.run_until_cancelled(tokio::time::sleep(RETRY_EVERY)).await)?;
         }
+    }
+
+    async fn current_checkpoint(&self) -> io::Result<SnapshotOf<Types, Checkpoint>> {
+        let (progress, batches) = self.until_some(|| async { checkpoint::read(&self.mirrors).await.ok() }).await?;
+        let meta = SnapshotMeta { last_log_id: progress.applied, last_membership: progress.membership };
+        Ok(Snapshot { meta, snapshot: Checkpoint::Stored(batches) })
+    }
+
+    /// Empty only if the log has nothing of `range`.
+    async fn first_entries(&self, range: Range<u64>) -> io::Result<Vec<Entry>> {
+        let read = || async {
+            let held = self.log.clamp(range.clone());
+            if held.is_empty() { Some(Vec::new()) } else { self.log.read_first_held(held).await }
+        };
+        self.until_some(read).await
     }
 }
 
@@ -57,17 +83,15 @@ impl RaftLogReader<Types> for Storage {
         let mut left = index(range.start_bound(), 0, 0)..index(range.end_bound(), u64::MAX, 1);
         let mut entries = Vec::new();
         loop {
-            left = self.log.clamp(left);
-            if left.is_empty() {
-                return Ok(entries);
-            }
-            let Some(some) = self.log.read_some(left.clone()).await else {
-                tokio::time::sleep(RETRY_EVERY).await;
-                continue;
-            };
-            left.start += some.len() as u64;
+            let some = self.first_entries(left.clone()).await?;
+            let Some(last) = some.last() else { return Ok(entries) };
+            left.start = last.log_id.index + 1;
             entries.extend(some);
         }
+    }
+
+    async fn limited_get_log_entries(&mut self, start: u64, end: u64) -> io::Result<Vec<Entry>> {
+        self.first_entries(start..end).await
     }
 
     async fn read_vote(&mut self) -> io::Result<Option<Vote>> {
@@ -87,8 +111,16 @@ impl RaftLogStorage<Types> for Storage {
     }
 
     async fn save_vote(&mut self, vote: &Vote) -> io::Result<()> {
-        self.log.save_vote(*vote).await;
+        unless_stopped(self.log.save_vote(*vote).await)
+    }
+
+    async fn save_committed(&mut self, committed: Option<LogId>) -> io::Result<()> {
+        self.log.note_committed(committed);
         Ok(())
+    }
+
+    async fn read_committed(&mut self) -> io::Result<Option<LogId>> {
+        Ok(self.log.head().committed)
     }
 
     async fn append<I>(&mut self, entries: I, flushed: IOFlushed<Types>) -> io::Result<()>
@@ -96,14 +128,11 @@ impl RaftLogStorage<Types> for Storage {
         I: IntoIterator<Item = Entry> + Send,
         I::IntoIter: Send,
     {
-        self.log.append(entries.into_iter().collect()).await;
-        flushed.io_completed(Ok(()));
-        Ok(())
+        unless_stopped(self.log.append(entries.into_iter().collect(), || flushed.io_completed(Ok(()))).await)
     }
 
     async fn truncate_after(&mut self, last: Option<LogId>) -> io::Result<()> {
-        self.log.truncate_after(last).await;
-        Ok(())
+        unless_stopped(self.log.truncate_after(last).await)
     }
 
     async fn purge(&mut self, through: LogId) -> io::Result<()> {
@@ -113,7 +142,7 @@ impl RaftLogStorage<Types> for Storage {
 }
 
 impl RaftStateMachine<Types> for Storage {
-    type SnapshotData = Batches;
+    type SnapshotData = Checkpoint;
     type SnapshotBuilder = Self;
 
     async fn applied_state(&mut self) -> io::Result<(Option<LogId>, StoredMembershipOf<Types>)> {
@@ -126,7 +155,7 @@ impl RaftStateMachine<Types> for Storage {
         S: Stream<Item = io::Result<EntryResponder<Types>>> + Unpin + Send,
     {
         while let Some((entry, responder)) = entries.try_next().await? {
-            self.index.apply(entry).await;
+            unless_stopped(self.stop.run_until_cancelled(self.index.apply(entry)).await)?;
             if let Some(responder) = responder {
                 responder.send(());
             }
@@ -138,28 +167,31 @@ impl RaftStateMachine<Types> for Storage {
         self.clone()
     }
 
-    async fn install_snapshot(&mut self, meta: &SnapshotMetaOf<Types>, batches: Batches) -> io::Result<()> {
+    async fn install_snapshot(&mut self, meta: &SnapshotMetaOf<Types>, checkpoint: Checkpoint) -> io::Result<()> {
         let progress = Progress { applied: meta.last_log_id, membership: meta.last_membership.clone() };
-        let stored = checkpoint::write(&self.mirrors, &self.buffers, &progress, batches).await;
-        stored.ok_or_else(|| io::Error::other("no mirror took the checkpoint"))?;
+        let draft = match checkpoint {
+            Checkpoint::Stored(batches) => checkpoint::draft(&self.mirrors, &self.buffers, &progress, batches).await,
+            Checkpoint::Received(draft) => Some(draft),
+        };
+        async { draft?.finish().await }.await.ok_or_else(|| io::Error::other("no mirror took the checkpoint"))?;
         self.index.reset(progress).await;
         Ok(())
     }
 
-    async fn get_current_snapshot(&mut self) -> io::Result<Option<SnapshotOf<Types, Batches>>> {
-        Ok(Some(self.current_checkpoint().await).filter(|checkpoint| checkpoint.meta.last_log_id.is_some()))
+    async fn get_current_snapshot(&mut self) -> io::Result<Option<SnapshotOf<Types, Checkpoint>>> {
+        Ok(Some(self.current_checkpoint().await?).filter(|checkpoint| checkpoint.meta.last_log_id.is_some()))
     }
 }
 
 impl RaftSnapshotBuilder<Types> for Storage {
-    type SnapshotData = Batches;
+    type SnapshotData = Checkpoint;
 
-    async fn build_snapshot(&mut self) -> io::Result<SnapshotOf<Types, Batches>> {
+    async fn build_snapshot(&mut self) -> io::Result<SnapshotOf<Types, Checkpoint>> {
         let write = || async {
             let (progress, batches) = self.index.dump().await?;
-            checkpoint::write(&self.mirrors, &self.buffers, &progress, batches).await
+            checkpoint::draft(&self.mirrors, &self.buffers, &progress, batches).await?.finish().await
         };
-        until_some(write).await;
-        Ok(self.current_checkpoint().await)
+        self.until_some(write).await?;
+        self.current_checkpoint().await
     }
 }

@@ -5,32 +5,28 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use drive::ChunkId;
+use serde::{Deserialize, Serialize};
 
 use crate::budget::{Charge, FREE_BYTES, Transfer};
 use crate::{Chunk, ChunkStore, Overloaded, Place, ShardState};
 
 mod decoders;
+mod piece;
 mod window;
 
 pub(crate) use decoders::Decoders;
+pub use piece::Piece;
 pub(crate) use window::Window;
 
 /// Shared by all healthy downloads. With many of them the drives are kept busy without each reading far ahead.
 const WINDOWS_BYTES: usize = 16 << 20;
 
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error, Serialize, Deserialize)]
 pub enum ReadError {
     #[error("read quorum is lost: chunk {chunk} needs {needed} shards and {available} can be read")]
     NoQuorum { chunk: ChunkId, needed: usize, available: usize },
     #[error(transparent)]
     Overloaded(#[from] Overloaded),
-}
-
-/// An extent, with its chunk looked up.
-#[derive(Clone, Debug)]
-pub struct Piece {
-    pub chunk: Arc<Chunk>,
-    pub place: Place,
 }
 
 /// Keeps the shards that a client is reading from being collected, until it is dropped.

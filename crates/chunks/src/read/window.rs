@@ -60,14 +60,15 @@ impl Window {
         Self { chunk, cuts, is_direct, fetches: Vec::new() }
     }
 
-    /// Replicas are alike, so reads take turns among those that are good.
+    /// Replicas are alike, so reads take turns among those that are good, in their own zone if it has any.
     pub fn of_piece(store: &ChunkStore, Piece { chunk, place }: Piece) -> Self {
         let mut cuts: Vec<Cut> = place.cuts(chunk.layout.data()).collect();
         if let (Code::Copies, [cut]) = (chunk.layout.code(), cuts.as_mut_slice()) {
-            let mut good =
-                (0..chunk.shards.len()).filter(|&shard| is_first_choice(store, &chunk, shard, cut.blocks.end));
-            let turn = store.turns.fetch_add(1, Relaxed) % good.clone().count().max(1);
-            cut.shard = good.nth(turn).unwrap_or(0);
+            let good = (0..chunk.shards.len()).filter(|&shard| is_first_choice(store, &chunk, shard, cut.blocks.end));
+            let is_near = |&shard: &usize| store.reach.drive(chunk.shards[shard].drive).is_some_and(|d| d.is_near());
+            let (near, far): (Vec<_>, Vec<_>) = good.partition(is_near);
+            let choice = if near.is_empty() { far } else { near };
+            cut.shard = choice.get(store.turns.fetch_add(1, Relaxed) % choice.len().max(1)).copied().unwrap_or(0);
         }
         Self::plan(store, chunk, cuts)
     }

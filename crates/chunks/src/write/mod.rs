@@ -5,6 +5,7 @@ use std::sync::Arc;
 use drive::{ChunkId, ChunkVersion, Pending};
 use erasure::Protection;
 use md5_many::Md5State;
+use serde::{Deserialize, Serialize};
 
 use crate::budget::Transfer;
 use crate::hasher::Input;
@@ -22,7 +23,7 @@ pub(crate) use open::OpenChunk;
 
 const LARGEST_BATCHED_BYTES: u64 = 1 << 20;
 
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error, Serialize, Deserialize)]
 pub enum WriteError {
     #[error("write quorum is lost: {needed} drives are needed and {available} are available")]
     NoQuorum { needed: usize, available: usize },
@@ -35,7 +36,7 @@ pub enum WriteError {
 }
 
 /// What a commit tells the master about a chunk that it wrote to. It keeps the lease alive until then.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Receipt {
     pub chunk: ChunkId,
     pub version: ChunkVersion,
@@ -43,12 +44,14 @@ pub struct Receipt {
     pub blocks: u32,
     /// The index and good length of each shard that missed a write.
     pub short: Vec<(u8, u32)>,
+    #[serde(skip)]
     _lease: Option<Arc<Lease>>,
+    #[serde(skip)]
     _batch: Option<Arc<batch::Committing>>,
 }
 
 /// An upload that is durable on the drives, and not yet committed.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Stored {
     pub extents: Vec<Extent>,
     pub receipts: Vec<Receipt>,

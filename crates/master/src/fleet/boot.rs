@@ -1,33 +1,30 @@
-//! From a list of directories to a running master: formatting a new store, or finding an old one.
+//! From a command line to a running store: formatting a new one, or finding an old one.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Path, PathBuf};
+use std::convert::Infallible;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use catalog::{Catalog, IndexEngine, OpenError};
-use chunks::ChunkStore;
-use drive::{Buffers, Drives, Finding, StoreId};
+use catalog::{Host, IndexEngine, OpenError};
+use chunks::{ChunkMaster, ChunkStore};
+use drive::{AllDrives, Buffers, Drives, Finding, Location, StoreId};
 use futures::future::join_all;
+use peer::Peers;
 use seams::Seams;
-use serde::{Deserialize, Serialize};
-use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-use super::pools::{self, Paths};
-use super::roll_call::{mirroring, seen};
+use super::examination::{Findings, Found};
+use super::roll_call::seen;
 use super::topology::Topology;
-use crate::master::Loaded;
-use crate::work::Worker;
-use crate::{Master, MasterError, Opened, Settings, keys, record};
+use super::{CommandLine, Whereabouts, pools, voters};
+use crate::work::{Errands, Worker};
+use crate::{Master, MasterError, Node, Settings, StartError};
 
 const RETRY_EVERY: Duration = Duration::from_millis(500);
 
 pub struct Boot {
-    /// Absolute paths.
-    pub pools: Vec<Paths>,
-    pub set_size: Option<usize>,
+    pub line: CommandLine,
     /// Names and values, applied at every start.
     pub settings: Vec<(&'static str, String)>,
     /// Paths at which this node has seen a mounted drive.
@@ -40,269 +37,208 @@ pub struct Boot {
     pub open_shards: usize,
     /// How many the runtime has.
     pub threads: usize,
-    pub waiting: watch::Sender<Waiting>,
+    pub node: Arc<Node>,
+    pub peers: Arc<Peers>,
     pub stop: CancellationToken,
-}
-
-/// Once all drives on the command line are drained and gone, only this leads to the store.
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub struct Whereabouts {
-    pub store: StoreId,
-    pub added: Vec<PathBuf>,
-    /// The command line names a drive that has not been drained.
-    pub is_listed: bool,
 }
 
 /// Why the store is not open yet.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Waiting {
     pub reason: String,
-    /// Each path, with its problem if it has one.
+    /// Each path of this node, with its problem if it has one.
     pub drives: Vec<(PathBuf, Option<String>)>,
 }
 
-#[derive(Debug, thiserror::Error)]
-pub enum StartError {
-    #[error("{} {finding}", path.display())]
-    Directory { path: PathBuf, finding: Finding },
-    #[error("{} and {} belong to different stores, with as many drives of each; list the drives of one", .0.display(), .1.display())]
-    TwoStores(PathBuf, PathBuf),
-    #[error("{} alone would be a pool with no parity; add it to a set with `shardwell drive add`", .0.display())]
-    LoneDrive(PathBuf),
-    #[error(transparent)]
-    Shape(#[from] erasure::ShapeError),
-    #[error(
-        "pool {pool} was formatted with set size {formatted}, which cannot change to {asked}, because its chunks \
-         are cut to that size; leave the set size out"
-    )]
-    SetSizeChanged { pool: u16, formatted: u8, asked: usize },
-    #[error(
-        "pool {pool} has {formatted} drives, and the command line lists {listed}; list each of them, offline ones too, \
-         and add a drive with `shardwell drive add`, or several as a pool of their own"
-    )]
-    PoolResized { pool: u16, formatted: usize, listed: usize },
-    #[error(transparent)]
-    Setting(#[from] crate::SettingError),
-    #[error(transparent)]
-    Parity(#[from] erasure::LayoutError),
-    #[error(transparent)]
-    Catalog(#[from] OpenError),
-    #[error("the catalog's records have format {0}, which is newer than this release reads; run a newer release")]
-    NewerFormat(u32),
-    #[error(transparent)]
-    Master(#[from] MasterError),
-}
-
-type Findings = Vec<(PathBuf, Finding)>;
-
 impl Boot {
-    /// Waits for as long as too few drives are there.
-    pub async fn start(self) -> Result<Opened, StartError> {
+    /// Opens the node's store, after waiting for as long as too few drives or nodes are there. Ends only in failure.
+    pub async fn run(self) -> Result<Infallible, StartError> {
         self.settings_over(&Settings::default())?;
-        let master = loop {
-            let mut findings = self.survey(self.pools.iter().flatten()).await;
-            if let Some(store) = most_common_store(&findings)? {
-                break self.open(store, &findings).await?;
-            }
-            if let Some((path, finding)) = findings.iter().find(|(_, finding)| !finding.is_blank()).cloned() {
-                return Err(StartError::Directory { path, finding });
-            }
-            let mut elsewhere = None;
-            for Whereabouts { store, added, is_listed } in &self.known_stores {
-                let mut found = self.survey(added.iter()).await;
-                found.retain(|(_, finding)| !matches!(finding, Finding::Drive(identity) if identity.store != *store));
-                if !is_listed || found.iter().any(|(_, finding)| !finding.is_blank()) {
-                    elsewhere = added.first();
-                }
-                findings.extend(found);
-            }
-            if let Some(store) = most_common_store(&findings)? {
-                break self.open(store, &findings).await?;
-            }
-            let is_unmounted = |(path, finding): &&(PathBuf, Finding)| {
-                self.known_mounts.contains(path)
-                    && matches!(finding, Finding::Missing | Finding::Empty { is_mount: false })
-            };
-            let reason = match (elsewhere, findings.iter().find(is_unmounted)) {
-                (Some(path), _) => format!(
-                    "the store that was here has drives such as {}, and none can be opened; bring them back, or remove \
-                     the store from this node's added-drives.json to start a new one",
-                    path.display()
-                ),
-                (None, Some((path, _))) => format!(
-                    "{} was a mount point and nothing is mounted there; mount the drives, or remove the path from \
-                     this node's mounts.json to start a new store on it",
-                    path.display()
-                ),
-                (None, None) => break self.create().await?,
-            };
-            self.wait(reason, findings.iter().map(|(path, finding)| (path.clone(), Some(finding.clone())))).await;
-        };
-        master.roll_call().await;
-        for (name, value) in &self.settings {
-            match master.configure(name, value).await {
-                Err(MasterError::Write(error)) => tracing::warn!("{name} stays as it was, because {error}"),
-                outcome => outcome?,
-            }
-        }
-        // Nothing has been written under the settings that those replaced.
-        master.most_mirrors.store(0, Relaxed);
-        master.roll_call().await;
-        master.spawn(master.clone().keep_calling_roll());
-        master.spawn(master.clone().record_reports());
-        master.resume_intents().await?;
-        let hashers = self.seams.disk.workers(self.threads);
-        let chunks = ChunkStore::new(master.clone(), master.reach(), self.buffers, hashers, self.threads);
-        Worker::start(master.clone(), chunks.clone()).await;
-        Ok(Opened { master, chunks })
-    }
-
-    fn settings_over(&self, stored: &Settings) -> Result<Settings, StartError> {
-        let mut settings = stored.clone();
-        self.settings.iter().try_for_each(|(name, value)| settings.set(name, value))?;
-        Ok(settings)
-    }
-
-    async fn survey(&self, paths: impl Iterator<Item = &PathBuf>) -> Findings {
-        let look = async |path: &PathBuf| (path.clone(), drive::survey(&self.seams.disk, path).await);
-        join_all(paths.map(look)).await
-    }
-
-    /// Each drive names those that had been added by its time. A drained one knows only its successors, who know theirs.
-    async fn added_drives(&self, store: &StoreId, mut findings: Findings) -> BTreeSet<PathBuf> {
-        let known = self.known_stores.iter().filter(|known| known.store == *store);
-        let mut added: BTreeSet<PathBuf> = known.flat_map(|known| known.added.clone()).collect();
-        findings.extend(self.survey(added.iter()).await);
-        while !findings.is_empty() {
-            let named = findings.into_iter().flat_map(|(_, finding)| match finding {
-                Finding::Drive(identity) if identity.store == *store => identity.added,
-                _ => Vec::new(),
-            });
-            let new: Vec<PathBuf> = named.filter(|path| added.insert(path.clone())).collect();
-            findings = self.survey(new.iter()).await;
-        }
-        added
-    }
-
-    async fn wait(&self, reason: String, drives: impl Iterator<Item = (PathBuf, Option<Finding>)>) {
-        if self.waiting.borrow().reason != reason {
-            tracing::warn!("waiting: {reason}");
-        }
-        let drives = drives.map(|(path, finding)| (path, finding.map(|finding| finding.to_string()))).collect();
-        self.waiting.send_replace(Waiting { reason, drives });
-        tokio::time::sleep(RETRY_EVERY).await;
-    }
-
-    async fn watch<'a>(&self, store: StoreId, paths: impl Iterator<Item = &'a Path>) -> catalog::Options {
-        let open_shards = (self.open_shards / self.pools.iter().flatten().count()).max(4);
-        let drives = Drives::new(self.seams.disk.clone(), store, self.buffers.clone(), open_shards, self.stop.clone());
-        join_all(paths.map(|path| drives.watch(path))).await;
-        catalog::Options {
-            drives,
+        let open_shards = (self.open_shards / self.own_paths().count().max(1)).max(4);
+        let (disk, name, buffers) = (self.seams.disk.clone(), self.peers.name().clone(), self.buffers.clone());
+        let drives =
+            AllDrives::new(Drives::new(disk, name, buffers, open_shards, self.stop.clone()), self.peers.clone());
+        let host = Host::new(catalog::Options {
+            drives: drives.clone(),
             engine: self.engine.clone(),
             random: self.seams.random.clone(),
             buffers: self.buffers.clone(),
             inline_lookups: self.threads - 1,
             stop: self.stop.clone(),
+        });
+        match self.peers.name().is_in_cluster() {
+            true => self.run_in_cluster(drives, host).await,
+            false => self.run_alone(drives, host).await,
         }
     }
 
-    async fn master(&self, catalog: Arc<Catalog>, drives: Arc<Drives>) -> Result<Arc<Master>, StartError> {
-        let format = catalog.look_up(|view| record::get::<u32>(view, keys::FORMAT)).await.map_err(MasterError::from)?;
-        if let Some(newer) = format.filter(|&format| format > record::FORMAT) {
-            return Err(StartError::NewerFormat(newer));
+    async fn run_alone(&self, drives: Arc<AllDrives>, host: Arc<Host>) -> Result<Infallible, StartError> {
+        let master = loop {
+            match self.examine(&drives).await? {
+                Found { store: Some(store), findings, .. } => break self.open(&drives, &host, store, findings).await?,
+                Found { objection: None, .. } => break self.found(&drives, &host).await?,
+                Found { objection: Some(reason), findings, .. } => {
+                    self.say_waiting(reason, findings.into_iter().map(|(path, finding)| (path, Some(finding))));
+                    tokio::time::sleep(RETRY_EVERY).await;
+                }
+            }
+        };
+        master.roll_call().await;
+        let own = &master;
+        self.apply_settings(|name, value| async move { own.configure(name, &value).await }).await?;
+        // Nothing has been written under the settings that those replaced.
+        master.highest_parity.store(0, Relaxed);
+        master.roll_call().await;
+        master.begin_duties().await?;
+        self.node.note_topology(master.topology());
+        let chunks = self.chunk_store(master.clone(), &drives);
+        Worker::start(master.clone(), Errands::new(chunks.clone(), &self.peers, &self.seams));
+        master.work.await_first_audit().await;
+        for set in &master.health().sets {
+            let warning = if set.layout.parity() == 0 { ", with no parity" } else { "" };
+            tracing::info!(
+                "{}: {} of {} drives online, layout {}{warning}",
+                set.id,
+                set.online,
+                set.members,
+                set.layout
+            );
         }
-        let loaded = catalog.scan(Loaded::read).await.map_err(MasterError::from)?;
-        Ok(Master::new(loaded, catalog, drives, self.seams.clone(), self.stop.clone()))
+        let _ = self.node.master.set(master.clone());
+        self.node.open(master.clone(), chunks);
+        loop {
+            master.has_new_topology.notified().await;
+            self.node.note_topology(master.topology());
+        }
+    }
+
+    pub(crate) fn chunk_store(&self, master: Arc<dyn ChunkMaster>, drives: &Arc<AllDrives>) -> Arc<ChunkStore> {
+        ChunkStore::new(
+            master,
+            drives.clone(),
+            self.buffers.clone(),
+            self.seams.disk.workers(self.threads),
+            self.threads,
+        )
+    }
+
+    pub(crate) fn settings_over(&self, stored: &Settings) -> Result<Settings, StartError> {
+        let mut settings = stored.clone();
+        self.settings.iter().try_for_each(|(name, value)| settings.set(name, value))?;
+        Ok(settings)
+    }
+
+    pub(crate) async fn apply_settings<F: Future<Output = Result<(), MasterError>>>(
+        &self,
+        configure: impl Fn(&'static str, String) -> F,
+    ) -> Result<(), MasterError> {
+        for (name, value) in &self.settings {
+            match configure(name, value.clone()).await {
+                Err(MasterError::Write(error)) => tracing::warn!("{name} stays as it was, because {error}"),
+                outcome => outcome?,
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) fn say_waiting(&self, reason: String, drives: impl IntoIterator<Item = (PathBuf, Option<Finding>)>) {
+        let mut waiting = self.node.waiting.lock();
+        if waiting.reason != reason {
+            tracing::warn!("waiting: {reason}");
+        }
+        let drives = drives.into_iter().map(|(path, finding)| (path, finding.map(|finding| finding.to_string())));
+        *waiting = Waiting { reason, drives: drives.collect() };
     }
 
     /// The drives stay provisional until the catalog is on them, so a crash before that leads here again.
-    async fn create(&self) -> Result<Arc<Master>, StartError> {
-        let (mut topology, settings) = (Topology::default(), self.settings_over(&Settings::default())?);
-        self.pools.iter().try_for_each(|paths| topology.plan_pool(paths, self.set_size, &self.seams))?;
-        settings.check(&topology.set_sizes())?;
+    pub(crate) async fn found(&self, drives: &Arc<AllDrives>, host: &Arc<Host>) -> Result<Arc<Master>, StartError> {
+        let (here, settings) = (self.peers.name(), self.settings_over(&Settings::default())?);
+        let mut topology = Topology { is_founding: here.is_in_cluster(), ..Topology::default() };
+        self.line.check_shapes(&settings)?;
+        self.line
+            .pools
+            .iter()
+            .try_for_each(|pool| topology.plan_pool(pool, self.line.set_size, drives, &self.seams))?;
         let store = StoreId::random(&*self.seams.random);
-        pools::format(&topology.members, &store, &self.seams).await?;
-        let options = self.watch(store, topology.members.iter().map(|member| member.path.as_path())).await;
-        let catalog = Catalog::create(options.clone(), mirroring(&topology, &settings, 0)).await?;
-        let master = self.master(catalog, options.drives).await?;
+        pools::format(&topology.members, &store, drives).await?;
+        self.settle_in(drives, store);
+        join_all(self.own_paths().map(|path| drives.local.watch(path))).await;
+        let parity = voters::asked_parity(&topology, &settings);
+        host.found(voters::mirroring(&topology, here, parity).expect("the founder has drives")).await?;
+        let catalog = if here.is_in_cluster() {
+            host.await_mandate().await
+        } else {
+            host.sole_mandate().ok_or(OpenError::NoMirror)?
+        };
+        let master = Master::load(catalog, drives.clone(), self.seams.clone()).await?;
         master.adopt(topology).await?;
         tracing::info!("formatted a new store");
         Ok(master)
     }
 
-    async fn open(&self, store: StoreId, findings: &Findings) -> Result<Arc<Master>, StartError> {
-        // What may be a new pool is left alone until the catalog has said so.
-        let may_be_old =
-            |finding: &Finding| !finding.is_blank() || matches!(finding, Finding::Drive(id) if id.set.pool == 1);
-        let old = findings.iter().filter(|(_, finding)| may_be_old(finding));
-        let added = self.added_drives(&store, findings.clone()).await;
-        let options = self.watch(store, old.map(|(path, _)| path).chain(&added).map(PathBuf::as_path)).await;
-        let drives = options.drives.clone();
-        let master = self.master(self.open_catalog(options).await?, drives.clone()).await?;
+    async fn open(
+        &self,
+        drives: &Arc<AllDrives>,
+        host: &Arc<Host>,
+        store: StoreId,
+        findings: Findings,
+    ) -> Result<Arc<Master>, StartError> {
+        self.watch_old_drives(drives, store, findings).await;
+        self.open_catalog(drives, host).await?;
+        let catalog = host.sole_mandate().ok_or(StartError::PartOfCluster)?;
+        let master = Master::load(catalog, drives.clone(), self.seams.clone()).await?;
 
-        let mut topology = Topology::clone(&master.topology());
-        topology.follow(&seen(&drives));
-        let new_pools = topology.match_pools(&self.pools, self.set_size)?;
+        let (mut topology, set_size) = (Topology::clone(&master.topology()), self.line.set_size);
+        topology.follow(&seen(drives));
+        let new_pools = topology.match_pools(&self.line.pools, set_size)?;
         let known = topology.members.len();
-        new_pools.iter().try_for_each(|paths| topology.plan_pool(paths, self.set_size, &self.seams))?;
+        new_pools.iter().try_for_each(|pool| topology.plan_pool(pool, set_size, drives, &self.seams))?;
         master.check_layouts(&self.settings_over(&master.settings())?, &topology)?;
         if new_pools.is_empty() {
-            join_all(topology.present().map(|member| drives.watch(&member.path))).await;
+            master.watch_own_drives(&topology).await;
             *master.topology.write() = Arc::new(topology);
         } else {
-            pools::format(&topology.members[known..], drives.store(), &self.seams).await?;
+            pools::format(&topology.members[known..], drives.local.store(), drives).await?;
             master.adopt(topology).await?;
         }
         Ok(master)
     }
 
-    async fn open_catalog(&self, options: catalog::Options) -> Result<Arc<Catalog>, StartError> {
+    async fn open_catalog(&self, drives: &AllDrives, host: &Host) -> Result<(), StartError> {
         loop {
-            let cause = match Catalog::open(options.clone()).await {
-                Ok(catalog) => return Ok(catalog),
+            let cause = match host.open().await {
                 Err(error @ OpenError::NewerFormat(_)) => return Err(error.into()),
                 Err(cause) => cause,
+                Ok(()) => return Ok(()),
             };
-            let mut drives = Vec::new();
-            for path in self.pools.iter().flatten() {
-                let finding = match options.drives.sightings().remove(path) {
+            let mut findings = Vec::new();
+            for path in self.own_paths() {
+                let finding = match drives.local.sightings().remove(path) {
                     Some(sighting) => sighting.err(),
-                    None => Some(drive::survey(&self.seams.disk, path).await),
+                    None => Some(drives.local.survey(path).await),
                 };
                 match &finding {
                     Some(Finding::InUse) => {
-                        return Err(StartError::Directory { path: path.clone(), finding: Finding::InUse });
+                        return Err(StartError::Directory { at: self.here(path), finding: Finding::InUse });
                     }
-                    Some(Finding::Drive(_)) => options.drives.watch(path).await,
+                    Some(Finding::Drive(_)) => drives.local.watch(path).await,
                     _ => {}
                 }
-                drives.push((path.clone(), finding));
+                findings.push((path.clone(), finding));
             }
-            let found = drives.iter().find(|(_, finding)| finding.is_none()).map(|(path, _)| path.display());
-            let store = options.drives.store();
-            let holder = found.map(|path| format!("{path} belongs to an existing store ({store}), but "));
-            self.wait(format!("{}{cause}", holder.unwrap_or_default()), drives.into_iter()).await;
+            let found = findings.iter().find(|(_, finding)| finding.is_none()).map(|(path, _)| path.display());
+            let holder =
+                found.map(|path| format!("{path} belongs to an existing store ({}), but ", drives.local.store()));
+            self.say_waiting(format!("{}{cause}", holder.unwrap_or_default()), findings);
+            tokio::time::sleep(RETRY_EVERY).await;
         }
     }
-}
 
-/// The store that most of the directories belong to. Provisional drives alone make no store.
-fn most_common_store(findings: &Findings) -> Result<Option<StoreId>, StartError> {
-    let mut stores: BTreeMap<&StoreId, Vec<&PathBuf>> = BTreeMap::new();
-    for (path, finding) in findings {
-        if let Finding::Drive(identity) = finding
-            && !identity.provisional
-        {
-            stores.entry(&identity.store).or_default().push(path);
-        }
+    pub(super) fn here(&self, path: &std::path::Path) -> Location {
+        Location { node: self.peers.name().clone(), path: path.into() }
     }
-    let mut stores: Vec<_> = stores.into_iter().collect();
-    stores.sort_by_key(|(_, paths)| std::cmp::Reverse(paths.len()));
-    match stores.as_slice() {
-        [(_, first), (_, second), ..] if first.len() == second.len() => {
-            Err(StartError::TwoStores(first[0].clone(), second[0].clone()))
-        }
-        stores => Ok(stores.first().map(|&(store, _)| store.clone())),
+
+    pub(super) fn own_paths(&self) -> impl Iterator<Item = &PathBuf> {
+        self.line.pools.iter().flatten().filter(|at| at.node == *self.peers.name()).map(|at| &at.path)
     }
 }

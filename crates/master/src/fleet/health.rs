@@ -1,10 +1,10 @@
 //! How safe the store is right now.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
 
-use drive::{DriveId, Finding, Reach, SetId};
-use erasure::Layout;
+use drive::{DriveId, Finding, Location, Reach, SetId};
+use erasure::{Layout, Margin};
+use peer::NodeName;
 use seams::Space;
 
 use super::Member;
@@ -14,7 +14,7 @@ use crate::{Master, StorageClass};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum State {
-    /// Every drive is online, every chunk has every shard, and the catalog has all its mirrors.
+    /// Every drive is online, every chunk has every shard, and the catalog has all its voters and mirrors.
     Healthy,
     Degraded,
     ReadOnly,
@@ -23,6 +23,13 @@ pub enum State {
 
 pub struct Health {
     pub state: State,
+    /// `None` while a stand-in answers.
+    pub master: Option<NodeName>,
+    /// How much more may be lost with all data still readable.
+    pub can_lose: Margin,
+    /// The same with writes still taken. `None` if they are not taken now.
+    pub can_lose_and_write: Option<Margin>,
+    pub nodes: Vec<NodeHealth>,
     pub sets: Vec<SetHealth>,
     pub drives: Vec<DriveHealth>,
     pub chunks: u64,
@@ -35,8 +42,19 @@ pub struct Health {
     pub reclaimable_bytes: u64,
     /// Shard files that this catalog never made. While there are any, nothing is deleted.
     pub unknown_files: usize,
+    /// Of all voters together.
     pub mirrors: usize,
     pub wanted_mirrors: usize,
+}
+
+pub struct NodeHealth {
+    pub name: NodeName,
+    pub zone: String,
+    /// Why it is offline.
+    pub problem: Option<String>,
+    pub votes: bool,
+    /// It votes, and cannot now.
+    pub lacks_log: bool,
 }
 
 pub struct SetHealth {
@@ -113,9 +131,21 @@ impl Master {
                 set.spare_for_reads = set.spare_for_reads.min(good.saturating_sub(layout.read_quorum()));
             }
         }
-        if let Some(home) = sets.get_mut(&catalog.wanted.home.set) {
-            home.spare_for_reads = home.spare_for_reads.min(catalog.mirrors.len().saturating_sub(1));
+        let margins = self.margins(&catalog, None);
+        let seating = self.seating(&self.settings(), None);
+        let voters = || catalog.seats.iter().filter(|seat| seat.votes);
+        let open = || catalog.seats.iter().filter_map(|seat| seat.voter.as_ref());
+        let mirrors = voters().filter_map(|seat| seat.voter.as_ref()).map(|voter| voter.mirrors.len()).sum();
+        let wanted_mirrors = seating.values().map(|wanted| wanted.copies).sum();
+        if let ([_], Some(sole)) = (catalog.seats.as_slice(), open().next())
+            && let Some(home) = sets.get_mut(&sole.wanted.home.set)
+        {
+            home.spare_for_reads = home.spare_for_reads.min(sole.mirrors.len().saturating_sub(1));
         }
+        let is_kept = |(node, wanted): (&NodeName, &catalog::Mirroring)| {
+            let voter = voters().find(|seat| seat.node == *node).and_then(|seat| seat.voter.as_ref());
+            voter.is_some_and(|voter| voter.is_writable && voter.mirrors.len() >= wanted.copies)
+        };
 
         let sets: Vec<SetHealth> = sets.into_values().collect();
         let is_whole =
@@ -124,30 +154,45 @@ impl Master {
             State::Unavailable
         } else if !catalog.is_writable || sets.iter().all(|set| set.spare_for_writes().is_none()) {
             State::ReadOnly
-        } else if is_whole && catalog.mirrors.len() >= catalog.wanted.copies {
+        } else if is_whole && voters().count() == seating.len() && seating.iter().all(is_kept) {
             State::Healthy
         } else {
             State::Degraded
         };
-        let (sightings, fleet) = (self.drives.sightings(), self.fleet());
+        let fleet = self.fleet();
+        let zones: BTreeMap<&NodeName, &String> =
+            topology.present().map(|member| (&member.location.node, &member.zone)).collect();
+        let node_health = |(name, zone): (&NodeName, &String)| {
+            let seat = voters().find(|seat| seat.node == *name);
+            let lacks_log = seat.is_some_and(|seat| !seat.voter.as_ref().is_some_and(|voter| voter.is_writable));
+            NodeHealth {
+                name: name.clone(),
+                zone: zone.clone(),
+                problem: self.drives.peers.problem(name),
+                votes: seat.is_some(),
+                lacks_log,
+            }
+        };
         let drive_health = |member: &Member| {
             let drive = self.drives.get(member.drive);
             let view = fleet.sets.get(&member.set).and_then(|set| set.member(member.drive));
             DriveHealth {
                 needs_replacing: view.is_some_and(|view| view.attendance == Attendance::Gone && !view.is_leaving),
-                problem: drive
-                    .is_none()
-                    .then(|| problem(member, sightings.get(&member.path).and_then(|s| s.as_ref().err()))),
+                problem: drive.is_none().then(|| problem(member, self.drives.finding(&member.location).as_ref())),
                 space: drive.as_ref().map(|drive| drive.space()).unwrap_or_default(),
                 room_bytes: drive.map_or(0, |drive| drive.room_bytes()),
                 shard_bytes: view.map_or(0, |view| view.used_bytes),
-                has_mirror: catalog.mirrors.contains(&member.drive),
-                has_index: catalog.index == Some(member.drive),
+                has_mirror: open().any(|voter| voter.mirrors.contains(&member.drive)),
+                has_index: open().any(|voter| voter.index == Some(member.drive)),
                 member: member.clone(),
             }
         };
         Health {
             state,
+            master: (!self.catalog.is_stand_in()).then(|| self.drives.peers.name().clone()),
+            can_lose: margins.reads.filter(|_| lost_chunks == 0 && state != State::Unavailable).unwrap_or_default(),
+            can_lose_and_write: margins.writes.filter(|_| state.takes_writes()),
+            nodes: zones.into_iter().map(node_health).collect(),
             sets,
             drives: topology.present().map(drive_health).collect(),
             chunks,
@@ -158,8 +203,8 @@ impl Master {
             trash_bytes: totals.trash_bytes as u64,
             reclaimable_bytes,
             unknown_files: self.work.unknown_files(),
-            mirrors: catalog.mirrors.len(),
-            wanted_mirrors: catalog.wanted.copies,
+            mirrors,
+            wanted_mirrors,
         }
     }
 
@@ -175,9 +220,9 @@ impl Master {
     }
 
     /// Where a drive is, or was last seen. `None` for one that has been replaced and is gone.
-    pub fn drive_path(&self, drive: DriveId) -> Option<PathBuf> {
-        let online = self.drives.get(drive).map(|drive| drive.path().to_owned());
-        online.or_else(|| self.topology().member(drive).map(|member| member.path.clone()))
+    pub fn drive_location(&self, drive: DriveId) -> Option<Location> {
+        let online = self.drives.get(drive).map(|drive| drive.location());
+        online.or_else(|| self.topology().member(drive).map(|member| member.location.clone()))
     }
 }
 

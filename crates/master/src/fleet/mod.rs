@@ -1,14 +1,23 @@
-//! The store's pools and drives.
+//! The store's pools, nodes and drives.
 
+mod admission;
 mod boot;
+mod drain;
+mod examination;
 mod growth;
 mod health;
+mod margins;
 mod pools;
 mod presence;
 mod roll_call;
 mod topology;
+mod voters;
 
-pub use boot::{Boot, StartError, Waiting, Whereabouts};
-pub use health::{DriveHealth, Health, SetHealth, State};
+pub use admission::Admission;
+pub use boot::{Boot, Waiting};
+pub use examination::{Found, Whereabouts};
+pub use health::{DriveHealth, Health, NodeHealth, SetHealth, State};
+pub use margins::Quorums;
+pub use pools::CommandLine;
 pub use presence::Presence;
 pub use topology::{Member, Membership, Topology};

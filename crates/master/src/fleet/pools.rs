@@ -1,26 +1,48 @@
 //! Matching the pools on the command line with those in the catalog, and formatting new ones.
 
-use std::path::PathBuf;
+use std::collections::BTreeSet;
 
-use drive::{DriveId, Identity, SetId, StoreId};
-use erasure::PoolShape;
+use drive::{AllDrives, DriveId, Finding, Identity, Location, SetId, StoreId};
+use erasure::{PoolShape, ShapeError};
 use futures::future::join_all;
 use seams::Seams;
+use serde::{Deserialize, Serialize};
 
-use super::StartError;
 use super::topology::{Member, Pool, Topology};
+use crate::{Settings, StartError};
 
-pub type Paths = Vec<PathBuf>;
+/// What `serve` was told of the drives.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct CommandLine {
+    /// With absolute paths.
+    pub pools: Vec<Vec<Location>>,
+    pub set_size: Option<usize>,
+}
+
+fn shape(pool: &[Location], set_size: Option<usize>) -> Result<PoolShape, ShapeError> {
+    PoolShape::new(pool.len(), BTreeSet::from_iter(pool.iter().map(|at| &at.node)).len(), set_size)
+}
+
+impl CommandLine {
+    /// Whether a new store could be made of these pools.
+    pub(crate) fn check_shapes(&self, settings: &Settings) -> Result<(), StartError> {
+        self.pools.iter().try_for_each(|pool| Ok(settings.check(&[shape(pool, self.set_size)?.set_size])?))
+    }
+}
 
 impl Topology {
     /// Gives every absent member a path on the command line, and returns the pools there that are new.
     /// Call it after `follow`.
-    pub fn match_pools(&mut self, listed: &[Paths], set_size: Option<usize>) -> Result<Vec<Paths>, StartError> {
-        let is_listed = |member: &Member| listed.iter().flatten().any(|path| *path == member.path);
+    pub fn match_pools(
+        &mut self,
+        listed: &[Vec<Location>],
+        set_size: Option<usize>,
+    ) -> Result<Vec<Vec<Location>>, StartError> {
+        let is_listed = |member: &Member| listed.iter().flatten().any(|path| *path == member.location);
         let is_lacking = |member: &Member| member.must_be_listed() && !is_listed(member);
         let mut new = Vec::new();
         for paths in listed {
-            let pool = paths.iter().find_map(|path| self.member_at(path)).map(|member| member.set.pool);
+            let pool = self.pool_with(paths);
             let unseen = |number: &u16| self.members.iter().all(|m| m.set.pool != *number || !is_listed(m));
             let lacking = self.members.iter().filter(|member| is_lacking(member));
             let Some(pool) = pool.or_else(|| lacking.map(|member| member.set.pool).find(unseen)) else {
@@ -31,7 +53,7 @@ impl Topology {
                 if self.member_at(path).is_none() {
                     let formatted = self.members.iter().filter(|member| member.set.pool == pool).count();
                     let homeless = self.members.iter_mut().find(|member| member.set.pool == pool && is_lacking(member));
-                    homeless.ok_or(StartError::PoolResized { pool, formatted, listed: paths.len() })?.path =
+                    homeless.ok_or(StartError::PoolResized { pool, formatted, listed: paths.len() })?.location =
                         path.clone();
                 }
             }
@@ -41,37 +63,56 @@ impl Topology {
             let listed = members().filter(|member| is_listed(member)).count();
             return Err(StartError::PoolResized { pool, formatted: members().count(), listed });
         }
-        // Pools may differ in set size, so the one asked for need only be some pool's.
-        if let (Some(asked), Some((set, formatted))) = (set_size, self.sets().next())
-            && new.is_empty()
-            && self.pools.iter().all(|pool| usize::from(pool.set_size) != asked)
-        {
-            return Err(StartError::SetSizeChanged { pool: set.pool, formatted, asked });
+        if new.is_empty() {
+            self.check_set_size(set_size)?;
         }
         Ok(new)
     }
 
-    /// Adds a pool of drives that are yet to be formatted.
-    pub fn plan_pool(&mut self, paths: &[PathBuf], set_size: Option<usize>, seams: &Seams) -> Result<(), StartError> {
-        let shape = PoolShape::new(paths.len(), 1, set_size)?;
-        if shape.set_size == 1 && self.pools.iter().any(|pool| pool.set_size > 1) {
-            return Err(StartError::LoneDrive(paths[0].clone()));
+    /// Pools may differ in set size, so the one asked for need only be some pool's.
+    pub fn check_set_size(&self, asked: Option<usize>) -> Result<(), StartError> {
+        match asked.zip(self.sets().next()) {
+            Some((asked, (set, formatted))) if self.pools.iter().all(|pool| usize::from(pool.set_size) != asked) => {
+                Err(StartError::SetSizeChanged { pool: set.pool, formatted, asked })
+            }
+            _ => Ok(()),
         }
+    }
+
+    /// Adds a pool of drives that are yet to be formatted.
+    pub fn plan_pool(
+        &mut self,
+        pool: &[Location],
+        set_size: Option<usize>,
+        drives: &AllDrives,
+        seams: &Seams,
+    ) -> Result<(), StartError> {
+        let shape = shape(pool, set_size)?;
+        if shape.set_size == 1 && self.pools.iter().any(|pool| pool.set_size > 1) {
+            return Err(StartError::LoneDrive(pool[0].clone()));
+        }
+        let places =
+            pool.iter().map(|at| Ok((zone_of(at, drives)?, &at.node))).collect::<Result<Vec<_>, StartError>>()?;
         let number = self.pools.last().map_or(1, |pool| pool.number + 1);
         self.pools.push(Pool { number, set_size: shape.set_size, sets: shape.sets as u16 });
-        self.members.extend(paths.iter().enumerate().map(|(position, path)| {
-            let set = SetId { pool: number, set: shape.set_of(position) as u16 + 1 };
-            Member::new(DriveId::random(&*seams.random), set, path.clone())
-        }));
+        for ((at, set), (zone, _)) in pool.iter().zip(shape.deal(&places)).zip(places) {
+            let set = SetId { pool: number, set: set as u16 + 1 };
+            self.members.push(Member::new(DriveId::random(&*seams.random), set, at.clone(), zone));
+        }
         Ok(())
     }
 }
 
+pub fn zone_of(at: &Location, drives: &AllDrives) -> Result<String, StartError> {
+    let finding = || Finding::NodeOffline(drives.peers.problem(&at.node).unwrap_or_default());
+    drives.peers.zone(&at.node).ok_or_else(|| StartError::Directory { at: at.clone(), finding: finding() })
+}
+
 /// Formats all of `members` provisionally, or none if one of the directories is in use.
-pub async fn format(members: &[Member], store: &StoreId, seams: &Seams) -> Result<(), StartError> {
-    let refusal = |member: &Member, finding| StartError::Directory { path: member.path.clone(), finding };
+pub async fn format(members: &[Member], store: &StoreId, drives: &AllDrives) -> Result<(), StartError> {
+    let refusal = |member: &Member, finding| StartError::Directory { at: member.location.clone(), finding };
     for member in members {
-        let finding = drive::survey(&seams.disk, &member.path).await;
+        let finding = drives.survey(&member.location).await;
         if !finding.is_blank() {
             return Err(refusal(member, finding));
         }
@@ -84,24 +125,24 @@ pub async fn format(members: &[Member], store: &StoreId, seams: &Seams) -> Resul
             provisional: true,
             added: Vec::new(),
         };
-        drive::format(&seams.disk, &member.path, identity, true).await.map_err(|finding| refusal(member, finding))
+        drives.format(&member.location, identity, true).await.map_err(|finding| refusal(member, finding))
     });
     join_all(formats).await.into_iter().collect()
 }
 
 #[cfg(test)]
 mod tests {
-    use super::super::topology::tests::{member, three_drives};
+    use super::super::topology::tests::{at, member, three_drives};
     use super::*;
 
-    fn matched(topology: &mut Topology, listed: &[&[&str]]) -> Result<Vec<Paths>, String> {
-        let listed: Vec<Paths> = listed.iter().map(|paths| paths.iter().map(PathBuf::from).collect()).collect();
+    fn matched(topology: &mut Topology, listed: &[&[&str]]) -> Result<Vec<Vec<Location>>, String> {
+        let listed: Vec<Vec<_>> = listed.iter().map(|paths| paths.iter().copied().map(at).collect()).collect();
         topology.match_pools(&listed, None).map_err(|error| error.to_string())
     }
 
     #[test]
     fn a_pool_that_no_member_is_in_is_new() {
-        assert_eq!(matched(&mut three_drives(), &[&["c", "a", "b"], &["x"]]), Ok(vec![vec!["x".into()]]));
+        assert_eq!(matched(&mut three_drives(), &[&["c", "a", "b"], &["x"]]), Ok(vec![vec![at("x")]]));
     }
 
     #[test]

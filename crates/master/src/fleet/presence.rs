@@ -1,16 +1,17 @@
 //! What the master has noticed of the drives lately, and the picture that it makes of them for the planners.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use chunks::WriteError;
-use drive::DriveId;
+use drive::{DriveId, Reach};
 use erasure::Protection;
+use peer::NodeName;
 use tokio::time::Instant;
 
-use super::{Member, Membership};
+use super::{CommandLine, Member, Membership};
 use crate::plan::{Attendance, DriveView, Fleet, Placement, SetView};
-use crate::{Master, StorageClass};
+use crate::{Master, MasterError, StorageClass};
 
 const RECENT_HALF_LIFE: Duration = Duration::from_secs(10);
 
@@ -19,6 +20,8 @@ pub struct Presence {
     offline_since: HashMap<DriveId, Instant>,
     /// Creations on each drive, as counted at that instant.
     recent: HashMap<DriveId, (f64, Instant)>,
+    /// The command line of each node that has told of it.
+    pub(super) lines: HashMap<NodeName, CommandLine>,
 }
 
 impl Presence {
@@ -33,8 +36,13 @@ impl Master {
     pub(crate) fn fleet(&self) -> Fleet {
         let (topology, settings) = (self.topology(), self.settings());
         let (census, mut presence) = (self.census.read(), self.presence.lock());
+        let mut numbers: HashMap<&str, u32> = HashMap::new();
+        for name in topology.present().flat_map(|member| [member.zone.as_str(), member.location.node.as_str()]) {
+            let next = numbers.len() as u32;
+            numbers.entry(name).or_insert(next);
+        }
         let mut view = |member: &Member| {
-            let (id, drive) = (member.drive, self.drives.get(member.drive));
+            let (id, drive) = (member.drive, self.drives.get(member.drive).filter(|drive| !drive.is_stopping()));
             let attendance = if drive.is_some() {
                 presence.offline_since.remove(&id);
                 Attendance::Online
@@ -45,9 +53,8 @@ impl Master {
             };
             DriveView {
                 id,
-                // Every drive is on this node.
-                zone: 0,
-                node: 0,
+                zone: numbers[member.zone.as_str()],
+                node: numbers[member.location.node.as_str()],
                 attendance,
                 is_leaving: member.membership != Membership::Active,
                 used_bytes: census.held_by(id),
@@ -78,8 +85,14 @@ impl Master {
         }
     }
 
-    pub(crate) fn place(&self, protection: Protection) -> Result<Placement, WriteError> {
-        let placement = self.fleet().place(protection, [self.dice(), self.dice()])?;
+    pub(crate) fn place(&self, protection: Protection, usable: Option<&[DriveId]>) -> Result<Placement, WriteError> {
+        let (mut fleet, usable) = (self.fleet(), usable.map(HashSet::<_>::from_iter));
+        for drive in fleet.sets.values_mut().flat_map(|set| &mut set.members) {
+            if usable.as_ref().is_some_and(|usable| !usable.contains(&drive.id)) {
+                drive.attendance = drive.attendance.max(Attendance::Offline);
+            }
+        }
+        let placement = fleet.place(protection, [self.dice(), self.dice()])?;
         self.note_creations(placement.drives.iter().map(|&(drive, _)| drive));
         Ok(placement)
     }
@@ -87,6 +100,17 @@ impl Master {
     pub(crate) fn is_full(&self) -> bool {
         let fleet = self.fleet();
         fleet.place(fleet.protection, [0, 0]) == Err(WriteError::Full)
+    }
+
+    pub(crate) fn check_readable(&self) -> Result<(), MasterError> {
+        let (topology, protection) = (self.topology(), self.settings().protection(StorageClass::Standard));
+        let is_readable = |(set, size)| {
+            let online = topology.members_of(set).filter(|member| self.drives.is_online(member.drive)).count();
+            protection.layout(size).is_ok_and(|layout| online >= layout.read_quorum())
+        };
+        let lost =
+            || MasterError::unavailable("read quorum is lost: too few drives are within reach; see `shardwell status`");
+        topology.sets().any(is_readable).then_some(()).ok_or_else(lost)
     }
 
     /// The store is read-only when no set has write quorum. A full store is not.

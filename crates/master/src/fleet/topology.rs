@@ -1,14 +1,18 @@
-//! Which drives make up which sets. A drive is known by its identity; its path is only where it was last seen.
+//! Which drives make up which sets. A drive is known by its identity; its location is only where it was last seen.
 
-use std::path::{Path, PathBuf};
+use std::collections::BTreeSet;
+use std::path::PathBuf;
 
-use drive::{DriveId, SetId};
+use drive::{DriveId, Location, SetId};
+use peer::NodeName;
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Topology {
     pub pools: Vec<Pool>,
     pub members: Vec<Member>,
+    /// A new cluster takes no data until its catalog has all its voters.
+    pub is_founding: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -22,7 +26,8 @@ pub struct Pool {
 pub struct Member {
     pub drive: DriveId,
     pub set: SetId,
-    pub path: PathBuf,
+    pub location: Location,
+    pub zone: String,
     pub is_mount: bool,
     pub membership: Membership,
     /// It joined a running store, so the command line need not name it.
@@ -38,8 +43,8 @@ pub enum Membership {
 }
 
 impl Member {
-    pub fn new(drive: DriveId, set: SetId, path: PathBuf) -> Self {
-        Self { drive, set, path, is_mount: false, membership: Membership::Active, is_added: false }
+    pub fn new(drive: DriveId, set: SetId, location: Location, zone: String) -> Self {
+        Self { drive, set, location, zone, is_mount: false, membership: Membership::Active, is_added: false }
     }
 
     pub fn must_be_listed(&self) -> bool {
@@ -66,8 +71,13 @@ impl Topology {
         self.members.iter().filter(|member| member.membership != Membership::Drained)
     }
 
-    pub fn added(&self) -> Vec<PathBuf> {
-        self.present().filter(|member| member.is_added).map(|member| member.path.clone()).collect()
+    pub fn nodes(&self) -> BTreeSet<&NodeName> {
+        self.present().map(|member| &member.location.node).collect()
+    }
+
+    pub fn added(&self, node: &NodeName) -> Vec<PathBuf> {
+        let added = self.present().filter(|member| member.is_added && member.location.node == *node);
+        added.map(|member| member.location.path.clone()).collect()
     }
 
     pub fn members_of(&self, set: SetId) -> impl Iterator<Item = &Member> {
@@ -78,11 +88,16 @@ impl Topology {
         self.members.iter().find(|member| member.drive == drive)
     }
 
-    pub fn member_at(&self, path: &Path) -> Option<&Member> {
-        self.members.iter().find(|member| member.path == path)
+    pub fn member_at(&self, at: &Location) -> Option<&Member> {
+        self.members.iter().find(|member| member.location == *at)
     }
 
-    /// Follows drives that have changed paths, and gives one that is no member the place of an absent one of its set:
+    /// The number of the pool that has any of these drives.
+    pub fn pool_with(&self, listed: &[Location]) -> Option<u16> {
+        listed.iter().find_map(|at| self.member_at(at)).map(|member| member.set.pool)
+    }
+
+    /// Follows drives that have changed places, and gives one that is no member the place of an absent one of its set:
     /// it is a replacement, or was replaced and has come back.
     pub fn follow(&mut self, online: &[Member]) {
         let (known, strangers): (Vec<_>, Vec<_>) = online.iter().partition(|seen| self.member(seen.drive).is_some());
@@ -93,7 +108,7 @@ impl Topology {
                     && online.iter().all(|o| o.drive != member.drive)
             };
             let own = self.members.iter().position(|member| member.drive == seen.drive);
-            let here = self.members.iter().position(|member| member.path == seen.path);
+            let here = self.members.iter().position(|member| member.location == seen.location);
             let vacant =
                 || here.filter(|&at| is_vacant(&self.members[at])).or_else(|| self.members.iter().position(is_vacant));
             let Some(place) = own.or_else(vacant) else { continue };
@@ -103,7 +118,8 @@ impl Topology {
                 // Whether the command line names a drive goes with its path.
                 self.members[place].is_added = self.members[displaced].is_added;
                 let displaced = &mut self.members[displaced];
-                (displaced.path, displaced.is_mount, displaced.is_added) = (old.path, old.is_mount, old.is_added);
+                *displaced =
+                    Member { drive: displaced.drive, set: displaced.set, membership: displaced.membership, ..old };
             }
         }
     }
@@ -113,13 +129,17 @@ impl Topology {
 pub mod tests {
     use super::*;
 
+    pub fn at(path: &str) -> Location {
+        Location { node: NodeName::default(), path: path.into() }
+    }
+
     pub fn member(drive: u64, path: &str) -> Member {
-        Member::new(DriveId(drive), SetId { pool: 1, set: 1 }, path.into())
+        Member::new(DriveId(drive), SetId { pool: 1, set: 1 }, at(path), String::new())
     }
 
     pub fn three_drives() -> Topology {
         let members = vec![member(1, "a"), member(2, "b"), member(3, "c")];
-        Topology { pools: vec![Pool { number: 1, set_size: 3, sets: 1 }], members }
+        Topology { pools: vec![Pool { number: 1, set_size: 3, sets: 1 }], members, is_founding: false }
     }
 
     #[test]

@@ -6,18 +6,20 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use chunks::{Chunk, ChunkMaster, Epoch, WriteError};
-use drive::{ChunkId, ChunkVersion, FileId, ShardError, ShardId};
+use drive::{ChunkId, ChunkVersion, DriveId, FileId, ShardError, ShardId};
 use erasure::Protection;
 use tokio::time::Instant;
 
 use super::{ChunkEdit, ChunkRecord, Lease};
-use crate::Master;
 use crate::commit::Change;
+use crate::{Master, MasterError};
 
 const LEASE_TIME: Duration = Duration::from_secs(60);
+/// By then a writer has its lease, and names it in each heartbeat.
+const CLAIMED_WITHIN: Duration = Duration::from_secs(5);
 const RECALL_PATIENCE: Duration = Duration::from_secs(1);
 /// A report that finds no room comes again with the next read.
-const MOST_REPORTS: usize = 4096;
+pub const MOST_REPORTS: usize = 4096;
 
 /// Leases that are running or have ended, and reports, until the catalog has them.
 #[derive(Default)]
@@ -38,13 +40,22 @@ pub(super) enum Ending {
 }
 
 impl Leases {
-    /// The writers that held `leased` ended with the last run of this node.
-    pub fn inherit(leased: Vec<ChunkId>) -> Self {
-        Self { ended: leased.into_iter().map(|chunk| (chunk, Ending::Expired)).collect(), ..Self::default() }
+    /// In a cluster they count as just renewed. On one machine their writers ended with its last run.
+    pub fn inherit(leased: Vec<ChunkId>, is_in_cluster: bool) -> Self {
+        match is_in_cluster {
+            true => {
+                Self { renewed: leased.into_iter().map(|chunk| (chunk, Instant::now())).collect(), ..Self::default() }
+            }
+            false => {
+                Self { ended: leased.into_iter().map(|chunk| (chunk, Ending::Expired)).collect(), ..Self::default() }
+            }
+        }
     }
 
-    pub(super) fn expire(&mut self) {
-        let expired = self.renewed.extract_if(|_, renewed| renewed.elapsed() > LEASE_TIME);
+    /// One that no gateway names, though all are heard from, ends early: its writer has been restarted.
+    pub(super) fn expire(&mut self, all_heard_since: Option<Instant>) {
+        let is_unclaimed = |renewed: Instant| all_heard_since.is_some_and(|since| since > renewed + CLAIMED_WITHIN);
+        let expired = self.renewed.extract_if(|_, renewed| renewed.elapsed() > LEASE_TIME || is_unclaimed(*renewed));
         self.ended.extend(expired.map(|(chunk, _)| (chunk, Ending::Expired)));
     }
 
@@ -87,6 +98,22 @@ impl Master {
         }
     }
 
+    /// `usable` are the drives that the writer can reach, if it is on another node.
+    pub(crate) async fn grant_on(
+        &self,
+        protection: Protection,
+        usable: Option<&[DriveId]>,
+    ) -> Result<Chunk, MasterError> {
+        let placement = self.place_or_make_room(protection, usable).await?;
+        let id = self.ids.next();
+        let chunk = placement.chunk(ChunkId(id), FileId(id), ChunkVersion::FIRST);
+        let undelivered = Undelivered(self, chunk.id);
+        self.commit(Change::editing(chunk.id, ChunkEdit::Grant(chunk.clone()))).await?;
+        std::mem::forget(undelivered);
+        self.leases.lock().renewed.insert(chunk.id, Instant::now());
+        Ok(chunk)
+    }
+
     pub(crate) fn report_version(&self, chunk: ChunkId, found: ChunkVersion) {
         self.leases.lock().ended.entry(chunk).or_insert(Ending::Overtaken(found));
         self.has_reports.notify_one();
@@ -96,14 +123,7 @@ impl Master {
 #[async_trait]
 impl ChunkMaster for Master {
     async fn grant(&self, protection: Protection) -> Result<Chunk, WriteError> {
-        let placement = self.place_or_make_room(protection).await?;
-        let id = self.ids.next();
-        let chunk = placement.chunk(ChunkId(id), FileId(id), ChunkVersion::FIRST);
-        let undelivered = Undelivered(self, chunk.id);
-        self.commit(Change::editing(chunk.id, ChunkEdit::Grant(chunk.clone()))).await?;
-        std::mem::forget(undelivered);
-        self.leases.lock().renewed.insert(chunk.id, Instant::now());
-        Ok(chunk)
+        Ok(self.grant_on(protection, None).await?)
     }
 
     fn renew(&self, chunks: &[ChunkId]) {
@@ -154,7 +174,7 @@ mod tests {
         tokio::time::sleep(LEASE_TIME).await;
         leases.renewed.insert(ChunkId(2), Instant::now());
         tokio::time::sleep(Duration::from_secs(1)).await;
-        leases.expire();
+        leases.expire(None);
         assert_eq!(leases.ended.keys().collect::<Vec<_>>(), [&ChunkId(1)]);
     }
 }

@@ -8,5 +8,5 @@ mod sealing;
 
 pub use census::{Census, Group, Standing, Tally};
 pub use entry::{ChunkEdit, ChunkRecord, Generation, Lease, Usage};
-pub use leases::Leases;
+pub use leases::{Leases, MOST_REPORTS};
 pub use references::{Needs, Owner, Reference, locate};

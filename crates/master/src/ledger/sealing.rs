@@ -21,7 +21,8 @@ const LOOK_EVERY: Duration = Duration::from_secs(1);
 impl Master {
     pub(crate) async fn record_reports(self: Arc<Self>) {
         loop {
-            self.leases.lock().expire();
+            let all_heard_since = self.gateways.all_heard_since();
+            self.leases.lock().expire(all_heard_since);
             if !self.leases.lock().has_news() {
                 let _ = tokio::time::timeout(LOOK_EVERY, self.has_reports.notified()).await;
             } else if self.record_damage().await.and(self.seal_some().await).is_err() {
@@ -38,8 +39,12 @@ impl Master {
             let Some(record) = records[&shard.chunk].as_ref().filter(|record| record.chunk.is_current(shard)) else {
                 continue;
             };
-            let path = self.drive_path(record.chunk.shards[usize::from(shard.index)].drive).unwrap_or_default();
-            tracing::warn!("{} needs repair: {error}", path.join(shard.path()).display());
+            let member = self.drive_location(record.chunk.shards[usize::from(shard.index)].drive);
+            tracing::warn!(
+                "{}/{} needs repair: {error}",
+                member.map(|at| at.to_string()).unwrap_or_default(),
+                shard.path()
+            );
             let state = match *error {
                 ShardError::Missing => ShardState::Missing,
                 ShardError::Stale { found } => ShardState::Behind { version: found, blocks: record.chunk.blocks },

@@ -4,6 +4,7 @@
 //! at the end are rewritten as one from time to time, and the start of a tail that is too long becomes a part.
 
 use chunks::{Extent, Stored};
+use serde::{Deserialize, Serialize};
 
 use super::content::Content;
 use super::locks::Mode;
@@ -17,6 +18,7 @@ const SMALL_EXTENT_BYTES: u32 = 256 << 10;
 const FEWEST_MERGED: usize = 16;
 const LONGEST_TAIL: usize = 64;
 
+#[derive(Serialize, Deserialize)]
 pub struct Appendix {
     /// The object as it was read, if there was one. If the name has another by now, this fails with `Changed`.
     pub base: Option<ObjectId>,
@@ -98,7 +100,7 @@ impl Master {
             change.put(&keys::object_part(object.id, end, part.number), &part);
         }
         change.put(&keys::object(bucket, &name.key), &object);
-        self.commit(change).await.map(|()| object.summary)
+        self.commit_answering(change, object.summary).await
     }
 
     /// No client sees this part, so it needs no digests.

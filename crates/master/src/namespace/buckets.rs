@@ -79,7 +79,7 @@ impl Master {
         for size in self.topology().set_sizes() {
             protection.map(|asked| asked.layout(size)).transpose().map_err(MasterError::refused)?;
         }
-        self.catalog.mirror(self.wanted_mirroring(&self.settings(), protection)).await?;
+        self.catalog.mirror(&self.seating(&self.settings(), protection)).await?;
 
         let mut bucket = Bucket::clone(&*self.bucket(name).await?);
         bucket.attributes.retain(|attribute| match attribute {
@@ -113,7 +113,7 @@ impl Buckets for Master {
         self.check_room_for_bucket()?;
         let bucket = Bucket { id: BucketId(self.ids.next()), name, created: self.seams.clock.now(), attributes };
         Self::file_bucket(&mut change, bucket);
-        self.commit(change).await
+        self.commit_answering(change, ()).await
     }
 
     async fn delete_bucket(&self, name: String) -> Result<(), MasterError> {
@@ -125,7 +125,7 @@ impl Buckets for Master {
         self.snapshots.check_tree(&tree)?;
         self.snapshots.forget(&mut change, &tree, false);
         Self::retire_bucket(&mut change, self.bucket(&whole.bucket).await?);
-        self.commit(change).await
+        self.commit_answering(change, ()).await
     }
 
     async fn bucket(&self, name: &str) -> Result<Arc<Bucket>, MasterError> {

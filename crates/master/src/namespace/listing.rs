@@ -5,13 +5,14 @@ use std::ops::ControlFlow::{Break, Continue};
 
 use catalog::{Order, View};
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 
 use crate::{keys, record};
 
 /// A seek costs about as much as stepping over this many keys, so small groups are stepped over.
 const STEPS_PER_SEEK: usize = 16;
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct ListQuery {
     pub prefix: String,
     /// Empty for none.
@@ -21,7 +22,7 @@ pub struct ListQuery {
     pub limit: usize,
 }
 
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Page<T> {
     pub entries: Vec<(String, T)>,
     pub groups: Vec<String>,

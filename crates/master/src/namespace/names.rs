@@ -11,14 +11,14 @@ use crate::{BucketId, keys};
 
 pub const KEY_BYTES: usize = 1024;
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Name {
     pub bucket: String,
     pub key: String,
 }
 
 /// With a key, the hidden name of an object in the trash: `trash-<UTC time>-<serial>`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TrashVersion {
     pub(super) serial: u64,
     second: i64,

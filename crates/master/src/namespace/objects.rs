@@ -3,6 +3,7 @@
 use async_trait::async_trait;
 use catalog::View;
 use chunks::{Extent, Stored};
+use serde::{Deserialize, Serialize};
 
 use super::content::Content;
 use super::listing::{self, ListQuery, Page};
@@ -15,7 +16,7 @@ use crate::commit::Change;
 use crate::ledger::Owner;
 use crate::{BucketId, Master, MasterError, ObjectId, keys};
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum EtagMatch {
     Any,
     /// Without quotes.
@@ -23,7 +24,7 @@ pub enum EtagMatch {
 }
 
 /// What must be true of a name's present object for a change to go ahead.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Conditions {
     pub if_match: Option<EtagMatch>,
     pub if_none_match: Option<EtagMatch>,
@@ -33,6 +34,7 @@ pub struct Conditions {
     pub if_unmodified_since_second: Option<i64>,
 }
 
+#[derive(Serialize, Deserialize)]
 pub struct NewObject {
     pub class: StorageClass,
     pub checksum: Option<Checksum>,
@@ -40,7 +42,7 @@ pub struct NewObject {
 }
 
 /// An object as it was read. If its name has another by now, the copy fails with `Changed`.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct CopySource {
     pub name: Name,
     pub hidden: Option<TrashVersion>,
@@ -126,8 +128,7 @@ impl Master {
         let bucket = self.alterable(name)?;
         self.vacate(&mut change, bucket, &name.key, when).await?;
         change.publish(bucket, &name.key, &content);
-        self.commit(change).await?;
-        Ok(content.object.summary)
+        self.commit_answering(change, content.object.summary).await
     }
 
     /// Sends the name's object, if it has one, to the trash.
@@ -285,9 +286,6 @@ impl Objects for Master {
                 Ok(())
             }));
         }
-        if !deleted.is_empty() {
-            self.commit(change).await?;
-        }
-        Ok(outcomes)
+        if deleted.is_empty() { Ok(outcomes) } else { self.commit_answering(change, outcomes).await }
     }
 }

@@ -6,12 +6,14 @@ use std::sync::Arc;
 
 use catalog::{Order, View};
 use chunks::{Chunk, Extent, Piece, Pin};
+use serde::{Deserialize, Serialize};
 
 use super::{Checksum, Object, Part};
 use crate::ledger::{Generation, locate};
+use crate::work::Read;
 use crate::{Master, MasterError, keys, record};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Selection {
     Whole,
     Range(ByteRange),
@@ -19,32 +21,35 @@ pub enum Selection {
     Part(u32),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum ByteRange {
     From { first: u64, last: Option<u64> },
     Last(u64),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Unsatisfiable {
     Range,
     Part,
 }
 
+#[derive(Serialize, Deserialize)]
 pub struct Reading {
     pub object: Object,
     /// A request's conditions are checked before its range, so a bad one does not fail the reading.
     pub selected: Result<Selected, Unsatisfiable>,
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Selected {
     pub bytes: Range<u64>,
     /// The selected part's own.
     pub checksum: Option<Checksum>,
     /// With the number of the part that each belongs to.
     pub extents: Vec<(u32, Extent)>,
+    #[serde(with = "Piece")]
     pub pieces: Vec<Piece>,
+    #[serde(skip)]
     pub pin: Option<Pin>,
 }
 
@@ -55,6 +60,16 @@ impl ByteRange {
             Self::Last(length) => size.saturating_sub(length)..size,
         };
         (!range.is_empty()).then_some(range)
+    }
+}
+
+impl Reading {
+    /// `read` must have begun before the lookup.
+    pub(crate) fn pinned(mut self, read: Option<Read>) -> Self {
+        if let (Some(read), Ok(selected)) = (read, &mut self.selected) {
+            selected.pin = Some(read.keep(selected.extents.iter().map(|(_, extent)| extent.chunk).collect()));
+        }
+        self
     }
 }
 
@@ -159,7 +174,7 @@ pub async fn read(
             object.map(|object| resolve(view, object, selection, wants_bytes)).transpose().map(ControlFlow::Break)
         }
     };
-    let mut reading = match master.catalog.look_up(brief).await? {
+    let reading = match master.catalog.look_up(brief).await? {
         ControlFlow::Break(reading) => reading,
         ControlFlow::Continue(key) => {
             let whole = move |view: &dyn View| {
@@ -169,8 +184,5 @@ pub async fn read(
         }
     };
 
-    if let (Some(pin), Some(Reading { selected: Ok(selected), .. })) = (pin, &mut reading) {
-        selected.pin = Some(pin.keep(selected.extents.iter().map(|(_, extent)| extent.chunk).collect()));
-    }
-    Ok(reading)
+    Ok(reading.map(|reading| reading.pinned(pin)))
 }

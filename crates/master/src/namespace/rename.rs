@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use super::locks::{Mode, prefix_path};
 use super::{Conditions, Name, Summary, TrashVersion, trash};
 use crate::commit::Change;
@@ -11,6 +13,7 @@ use crate::{Master, MasterError, keys, record};
 const TOKEN_PERIOD: Duration = Duration::from_secs(3600);
 const TOKENS_PER_COMMIT: usize = 4096;
 
+#[derive(Serialize, Deserialize)]
 pub struct Rename {
     pub key: String,
     pub hidden: Option<TrashVersion>,
@@ -21,6 +24,7 @@ pub struct Rename {
 }
 
 /// Makes a repeated request succeed, and change nothing.
+#[derive(Serialize, Deserialize)]
 pub struct Token {
     pub name: String,
     /// A digest of all that the request asks for.
@@ -97,6 +101,6 @@ impl Master {
             outcome => outcome?,
         }
         change.put(&keys::object(bucket, &to.key), &object);
-        self.commit(change).await.map(|()| Some(object.summary))
+        self.commit_answering(change, Some(object.summary)).await
     }
 }

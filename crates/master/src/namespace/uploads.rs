@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use async_trait::async_trait;
 use catalog::View;
 use chunks::{Extent, Stored};
+use serde::{Deserialize, Serialize};
 
 use super::content::Content;
 use super::listing::{self, ListQuery, Page};
@@ -16,12 +17,13 @@ use super::{
 use crate::commit::Change;
 use crate::{BucketId, Master, MasterError, ObjectId, keys, record};
 
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct UploadName {
     pub name: Name,
     pub id: ObjectId,
 }
 
+#[derive(Serialize, Deserialize)]
 pub enum PartContent {
     Stored(Stored),
     /// Extents of another object, with the MD5 of their bytes.
@@ -32,6 +34,7 @@ pub enum PartContent {
     },
 }
 
+#[derive(Serialize, Deserialize)]
 pub struct Completion {
     /// In order. If one has been replaced since it was read, completing fails with `Changed`.
     pub parts: Vec<ObjectId>,
@@ -144,8 +147,7 @@ impl Uploads for Master {
         let mut change = Change::under(self.locks.take(upload.locks("")).await?);
         let record = Upload { id: upload.id, initiated: self.seams.clock.now(), class, checksum, attributes };
         change.put(&self.upload_key(&upload)?, &record);
-        self.commit(change).await?;
-        Ok(upload.id)
+        self.commit_answering(change, upload.id).await
     }
 
     async fn upload(&self, upload: &UploadName, after: u32, limit: usize) -> Result<(Upload, Vec<Part>), MasterError> {
@@ -206,8 +208,7 @@ impl Uploads for Master {
         replaced.iter().filter(|old| old.number == number).for_each(|old| change.drop_part(old));
         change.hold(part.id, self.owner(&upload.name, record.class)?, &part.extents, shared);
         change.put(&keys::upload_part(upload.id, number), &part);
-        self.commit(change).await?;
-        Ok(part)
+        self.commit_answering(change, part).await
     }
 
     async fn complete_upload(
@@ -243,6 +244,6 @@ impl Uploads for Master {
         let mut change = Change::under(self.locks.take(upload.locks("")).await?);
         let (_, parts) = self.end_upload(&mut change, upload).await?;
         parts.iter().for_each(|part| change.drop_part(part));
-        self.commit(change).await
+        self.commit_answering(change, ()).await
     }
 }

@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 
 use drive::{DriveId, SetId};
-use erasure::Protection;
+use erasure::{Layout, Protection};
 
 /// A drive with less room than this gets no new shard.
 const LEAST_ROOM_BYTES: u64 = 1 << 20;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Attendance {
     Online,
     Offline,
@@ -69,6 +69,12 @@ impl Fill {
 /// The zone and the node: what drives can fail together in.
 const DOMAINS: [fn(&DriveView) -> u32; 2] = [|drive| drive.zone, |drive| drive.node];
 
+fn sizes<'a>(drives: impl Iterator<Item = &'a DriveView>, domain: fn(&DriveView) -> u32) -> BTreeMap<u32, usize> {
+    let mut sizes = BTreeMap::new();
+    drives.for_each(|drive| *sizes.entry(domain(drive)).or_default() += 1);
+    sizes
+}
+
 impl DriveView {
     /// It can be written to, room permitting.
     pub fn is_open(&self) -> bool {
@@ -109,13 +115,25 @@ impl SetView {
 
     /// The most of a chunk's shards that one zone, and one node, must hold when they are spread as well as can be.
     pub fn crowding(&self, shards: usize) -> [usize; 2] {
+        let is_ending = self.members.iter().all(|member| member.is_leaving);
         DOMAINS.map(|domain| {
-            let mut sizes: BTreeMap<u32, usize> = BTreeMap::new();
-            self.members.iter().for_each(|member| *sizes.entry(domain(member)).or_default() += 1);
+            let sizes = sizes(self.members.iter().filter(|member| is_ending || !member.is_leaving), domain);
             (1..shards)
                 .find(|&most| sizes.values().map(|&size| size.min(most)).sum::<usize>() >= shards)
                 .unwrap_or(shards)
         })
+    }
+
+    /// How many zones, and how many nodes, a chunk can lose when it is spread as well as can be.
+    pub fn tolerance(&self, layout: Layout) -> [usize; 2] {
+        self.crowding(layout.shards()).map(|most| layout.parity() / most)
+    }
+
+    /// Whether `drives` can take all of a chunk's shards without crowding a zone or a node.
+    pub fn can_spread(&self, drives: &[&DriveView], shards: usize) -> bool {
+        let seats =
+            |(domain, most)| sizes(drives.iter().copied(), domain).values().map(|&size| size.min(most)).sum::<usize>();
+        DOMAINS.into_iter().zip(self.crowding(shards)).all(|limit| seats(limit) >= shards)
     }
 
     /// The drives that could take a shard of a chunk that stays on `kept`, without costing it a zone's or node's loss.

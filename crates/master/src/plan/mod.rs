@@ -8,7 +8,9 @@ mod orders;
 mod placement;
 #[cfg(test)]
 mod simulation;
+mod voters;
 
 pub use fleet::{Attendance, DriveView, Fleet, SetView};
 pub use orders::{Duty, Order, Task};
 pub use placement::Placement;
+pub use voters::{Candidate, choose_voters};

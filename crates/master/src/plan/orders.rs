@@ -95,10 +95,9 @@ impl Fleet {
         // A wider set has more parity by default, which data with its old set's default must have too.
         let is_usual = usual_there.is_some_and(|usual| own.code() == Code::Cauchy && own.parity() >= usual.parity());
         let configured = usual_here.filter(|usual| is_usual && usual.parity() > own.parity()).unwrap_or(own);
-        let tolerance =
-            |set: &SetView, layout: Layout| set.crowding(layout.shards()).map(|most| layout.parity() / most);
+
         let is_as_safe =
-            tolerance(to, configured).iter().zip(tolerance(from, group.configured)).all(|(&here, there)| here >= there);
+            to.tolerance(configured).iter().zip(from.tolerance(group.configured)).all(|(&here, there)| here >= there);
         let keeps_layout = group.layout.code() == Code::Cauchy && to.size == from.size;
         is_as_safe.then_some((if keeps_layout { group.layout } else { configured }, configured))
     }

@@ -2,7 +2,7 @@
 
 use chunks::{Chunk, Shard, ShardState, WriteError};
 use drive::{ChunkId, ChunkVersion, DriveId, FileId, SetId};
-use erasure::{Layout, Protection};
+use erasure::{Code, Layout, Protection};
 
 use super::fleet::Fill;
 use super::{Attendance, DriveView, Fleet, SetView};
@@ -57,13 +57,19 @@ impl SetView {
         ranked.min_by(|a, b| a.0.partial_cmp(&b.0).expect("shares are numbers")).map(|(_, drive)| drive)
     }
 
-    /// Takes the shards' drives from `open`, and from the offline ones if those are too few.
+    /// Takes the shards' drives from `open`, and from the offline ones if those are too few. Once the write quorum is
+    /// there, a coded shard waits for its offline drive rather than crowd another zone or node.
     fn seat(&self, open: &[&DriveView], configured: Layout, dice: u64) -> Placement {
         let offline: Vec<_> = self.members.iter().filter(|drive| !drive.is_leaving && !drive.is_open()).collect();
-        let mut chosen: Vec<&DriveView> = Vec::new();
-        while chosen.len() < configured.shards()
-            && let Some(next) = self.best(open, &chosen).or_else(|| self.best(&offline, &chosen))
-        {
+        let ([zone, node], mut chosen) = (self.crowding(configured.shards()), Vec::<&DriveView>::new());
+        while chosen.len() < configured.shards() {
+            let crowds = |drive: &DriveView| matches!(drive.neighbours(&chosen), [z, n] if z >= zone || n >= node);
+            let may_wait = configured.code() == Code::Cauchy && chosen.len() >= configured.write_quorum();
+            let next = match (self.best(open, &chosen), self.best(&offline, &chosen)) {
+                (Some(online), Some(away)) if may_wait && crowds(online) && !crowds(away) => away,
+                (Some(next), _) | (None, Some(next)) => next,
+                (None, None) => break,
+            };
             chosen.push(next);
         }
         // Healthy reads use data shards only, so every drive should get its share of those.
@@ -71,6 +77,11 @@ impl SetView {
         chosen.rotate_left((dice % configured.shards() as u64) as usize);
         let drives = chosen.iter().map(|drive| (drive.id, drive.attendance == Attendance::Online)).collect();
         Placement { set: self.id, layout: configured, configured, drives }
+    }
+
+    /// The drives that a new chunk could have now.
+    pub fn next_drives(&self, layout: Layout) -> Vec<DriveId> {
+        self.seat(&self.open().collect::<Vec<_>>(), layout, 0).drives.into_iter().map(|(drive, _)| drive).collect()
     }
 
     fn with_room(&self) -> Vec<&DriveView> {
@@ -85,7 +96,7 @@ impl SetView {
     }
 
     pub fn can_hold_whole(&self, layout: Layout) -> bool {
-        self.with_room().len() >= layout.shards()
+        self.can_spread(&self.with_room(), layout.shards())
     }
 
     /// For a move or a recode, which must have every shard.
@@ -97,7 +108,8 @@ impl SetView {
     /// offline, as long as a shard is left to spare.
     pub fn can_compact(&self, layout: Layout, is_short_of_space: bool) -> bool {
         let (open, members) = (self.open().count(), self.members.iter().filter(|drive| !drive.is_leaving).count());
-        open >= layout.shards() || (is_short_of_space && open > layout.read_quorum() && members >= layout.shards())
+        self.can_spread(&self.open().collect::<Vec<_>>(), layout.shards())
+            || (is_short_of_space && open > layout.read_quorum() && members >= layout.shards())
     }
 
     pub fn place_compacted(

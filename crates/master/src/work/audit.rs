@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use catalog::{Order, View};
 use chunks::ChunkMaster;
-use drive::{DriveId, LocalDrive, ShardDrive, ShardError, ShardId, file_bytes};
+use drive::{Drive, DriveId, ShardError, ShardId, file_bytes};
 use futures::future::join_all;
 
 use super::{Board, TICK, Worker};
@@ -27,22 +27,32 @@ const SUSPECT_FOR: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
 pub struct Audits {
-    checked: Vec<Weak<LocalDrive>>,
+    checked: Vec<Weak<dyn Drive>>,
     has_seen_all: bool,
     /// Files that this catalog never made, by slice and drive.
     unknown: BTreeMap<(u8, DriveId), usize>,
 }
 
 impl Audits {
-    fn has_checked(&self, drive: &Arc<LocalDrive>) -> bool {
-        self.checked.iter().any(|checked| checked.as_ptr() == Arc::as_ptr(drive))
+    fn has_checked(&self, drive: &Arc<dyn Drive>) -> bool {
+        self.checked.iter().any(|checked| std::ptr::addr_eq(checked.as_ptr(), Arc::as_ptr(drive)))
     }
 }
 
 impl Board {
-    pub fn is_checking(&self, online: &[Arc<LocalDrive>]) -> bool {
+    pub fn is_checking(&self, online: &[Arc<dyn Drive>]) -> bool {
         let audits = self.audits.lock();
-        online.iter().any(|drive| !audits.has_checked(drive) && drive.attached.elapsed() < SUSPECT_FOR)
+        online.iter().any(|drive| !audits.has_checked(drive) && drive.attached().elapsed() < SUSPECT_FOR)
+    }
+
+    /// So that a small store is healthy from its first moment.
+    pub async fn await_first_audit(&self) {
+        let _ = tokio::time::timeout(TICK * 2, self.audited.notified()).await;
+    }
+
+    /// Until then, garbage from before this master is not known.
+    pub fn has_seen_all(&self) -> bool {
+        self.audits.lock().has_seen_all
     }
 
     pub fn unknown_files(&self) -> usize {
@@ -84,7 +94,7 @@ impl Worker {
         }
     }
 
-    async fn check(&self, drives: &[Arc<LocalDrive>]) -> Result<(), MasterError> {
+    async fn check(&self, drives: &[Arc<dyn Drive>]) -> Result<(), MasterError> {
         let work = &self.master.work;
         let chunks: u64 = self.master.census.read().tallies().map(|tally| tally.chunks).sum();
         let width = (256 * CHUNKS_PER_STEP / chunks.max(1)).clamp(1, 256) as usize;
@@ -106,7 +116,7 @@ impl Worker {
     async fn audit_slices(
         &self,
         slices: RangeInclusive<u8>,
-        drives: &[Arc<LocalDrive>],
+        drives: &[Arc<dyn Drive>],
         reads_headers: bool,
     ) -> Result<usize, MasterError> {
         let (master, wanted) = (&self.master, slices.clone());
@@ -117,7 +127,7 @@ impl Worker {
             .iter()
             .zip(listings)
             .filter_map(|(drive, files)| Some((drive.id(), (drive, HashSet::from_iter(files.ok()?)))));
-        let mut listed: BTreeMap<DriveId, (&Arc<LocalDrive>, HashSet<ShardId>)> = listed.collect();
+        let mut listed: BTreeMap<DriveId, (&Arc<dyn Drive>, HashSet<ShardId>)> = listed.collect();
 
         for record in &records {
             let mut inspections = Vec::new();
@@ -150,7 +160,7 @@ impl Worker {
         Ok(records.len())
     }
 
-    async fn inspect(&self, drive: Arc<LocalDrive>, record: &ChunkRecord, shard: ShardId) {
+    async fn inspect(&self, drive: Arc<dyn Drive>, record: &ChunkRecord, shard: ShardId) {
         let chunk = &record.chunk;
         match drive.inspect(shard, chunk.version).await {
             Err(error) => self.master.report(shard, error),

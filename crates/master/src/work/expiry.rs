@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use chunks::WriteError;
+use drive::DriveId;
 use erasure::Protection;
 use serde_bytes::ByteBuf;
 use tokio::time::{Instant, sleep};
@@ -22,10 +23,14 @@ const PATIENCE: Duration = Duration::from_secs(30);
 const PURGED_BEFORE_SHRINKING: u64 = 1000;
 
 impl Master {
-    pub(crate) async fn place_or_make_room(&self, protection: Protection) -> Result<Placement, WriteError> {
+    pub(crate) async fn place_or_make_room(
+        &self,
+        protection: Protection,
+        usable: Option<&[DriveId]>,
+    ) -> Result<Placement, WriteError> {
         let began = Instant::now();
         loop {
-            let placed = self.place(protection);
+            let placed = self.place(protection, usable);
             let last_reclaimed = *self.work.last_reclaimed.lock();
             let is_under_way = last_reclaimed.is_some_and(|at| at.elapsed() < HOPE);
             let may_begin =

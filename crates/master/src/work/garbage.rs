@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use drive::{DriveId, Reach, ShardId};
 use futures::future::join_all;
 
-use super::readers::Barrier;
+use super::readers::Moment;
 use super::{Board, TICK, Worker};
 use crate::commit::Change;
 use crate::ledger::{ChunkEdit, ChunkRecord};
@@ -16,7 +16,7 @@ const MOST_FILES: usize = 1 << 16;
 const DELETED_AT_ONCE: usize = 64;
 
 #[derive(Default)]
-pub struct Garbage(HashMap<(DriveId, ShardId), Barrier>);
+pub struct Garbage(HashMap<(DriveId, ShardId), Moment>);
 
 impl Board {
     pub fn has_garbage_on(&self, drive: DriveId) -> bool {
@@ -48,8 +48,10 @@ impl Master {
 
     /// Condemns those of `files` that the catalog made and has no use for. They must have existed before this call.
     pub(super) async fn disown(&self, mut files: Vec<(DriveId, ShardId)>) -> Result<(), MasterError> {
-        // Only a master that can commit knows that what it reads is final.
+        // Only a master that can commit knows that what it reads is final, and only one that has not been deposed since
+        // the files were seen knows that no other has made them.
         self.check_writable_catalog()?;
+        self.catalog.confirm().await?;
         files.retain(|(_, shard)| self.ids.has_issued(shard.file.0));
         let mut change = Change::default();
         for record in self.chunk_records(files.iter().map(|(_, shard)| shard.chunk)).await?.into_values().flatten() {
@@ -73,10 +75,14 @@ impl Worker {
         let master = &self.master;
         loop {
             let mut files: Vec<(DriveId, ShardId)> = Vec::new();
-            if master.work.has_deletable_garbage() && master.catalog.is_writable() {
+            if master.work.has_deletable_garbage()
+                && master.catalog.is_writable()
+                && master.catalog.confirm().await.is_ok()
+            {
                 // In this order, every read from before a barrier that is still running is among the users.
                 let garbage = master.work.garbage.lock().0.clone();
-                let is_used = master.readers.users();
+                let uses = [master.gateways.uses(), vec![master.readers.uses()]].concat();
+                let is_used = |chunk, barrier| uses.iter().any(|uses| uses.holds(chunk, barrier));
                 files.extend(
                     garbage
                         .into_iter()

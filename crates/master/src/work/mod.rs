@@ -6,13 +6,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use chunks::ChunkStore;
-
 use crate::Master;
 
 mod agenda;
 mod audit;
 mod board;
+mod errands;
 mod expiry;
 mod findings;
 mod garbage;
@@ -26,9 +25,11 @@ mod tasks;
 
 pub use agenda::{Agenda, Control, Scrubbed};
 pub use board::Board;
+pub use errands::Errands;
 pub use findings::Findings;
+pub use pace::Traffic;
 pub use progress::{Activity, Progress};
-pub use readers::Readers;
+pub use readers::{Moment, Read, Readers, Uses};
 
 /// How often an idle loop looks whether it has work, or tries again what failed.
 const TICK: Duration = Duration::from_millis(500);
@@ -36,19 +37,17 @@ const TICK: Duration = Duration::from_millis(500);
 #[derive(Clone)]
 pub struct Worker {
     master: Arc<Master>,
-    chunks: Arc<ChunkStore>,
+    errands: Arc<Errands>,
 }
 
 impl Worker {
-    pub async fn start(master: Arc<Master>, chunks: Arc<ChunkStore>) {
-        let worker = Self { master: master.clone(), chunks };
+    pub fn start(master: Arc<Master>, errands: Arc<Errands>) {
+        let worker = Self { master: master.clone(), errands };
         master.spawn(worker.clone().audit());
         master.spawn(worker.clone().schedule());
         master.spawn(worker.clone().scrub());
         master.spawn(worker.clone().recode());
         master.spawn(worker.clone().expire());
         master.spawn(worker.delete_garbage());
-        // A small store is checked before it is ready, and so is healthy from its first moment.
-        let _ = tokio::time::timeout(TICK * 2, master.work.audited.notified()).await;
     }
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
-use chunks::{Pace, ReworkError};
+use chunks::{ChunkStore, Pace, ReworkError};
 use tokio::time::Instant;
 
 use super::{TICK, Worker};
@@ -17,19 +17,27 @@ pub struct Pacer<'a> {
     worker: &'a Worker,
     duty: Duty,
     step_began: Instant,
-    /// Clients' transfers, as counted at that instant.
-    traffic: (usize, Instant),
+    traffic: Traffic,
+}
+
+/// How many transfers a gateway's clients had begun at that instant.
+pub struct Traffic(usize, Instant);
+
+impl Traffic {
+    pub fn of(chunks: &ChunkStore) -> Self {
+        Self(chunks.traffic().0, Instant::now())
+    }
+
+    /// Since the last call.
+    pub fn is_heavy(&mut self, chunks: &ChunkStore) -> bool {
+        let Self(before, at) = std::mem::replace(self, Self::of(chunks));
+        chunks.traffic().1 > 0 || (self.0 - before) as f64 > BUSY_TRANSFERS_PER_SECOND * at.elapsed().as_secs_f64()
+    }
 }
 
 impl<'a> Pacer<'a> {
     pub fn new(worker: &'a Worker, duty: Duty) -> Self {
-        Self { worker, duty, step_began: Instant::now(), traffic: (worker.chunks.traffic().0, Instant::now()) }
-    }
-
-    fn are_clients_busy(&mut self) -> bool {
-        let (begun, running) = self.worker.chunks.traffic();
-        let (before, at) = std::mem::replace(&mut self.traffic, (begun, Instant::now()));
-        running > 0 || (begun - before) as f64 > BUSY_TRANSFERS_PER_SECOND * at.elapsed().as_secs_f64()
+        Self { worker, duty, step_began: Instant::now(), traffic: Traffic::of(&worker.errands.chunks) }
     }
 
     fn rate_limit(&self, bytes: usize) -> Option<Instant> {
@@ -48,7 +56,7 @@ impl<'a> Pacer<'a> {
 impl Pace for Pacer<'_> {
     async fn step(&mut self, bytes: usize) -> Result<(), ReworkError> {
         let master = &*self.worker.master;
-        let are_clients_busy = self.are_clients_busy();
+        let are_clients_busy = self.traffic.is_heavy(&self.worker.errands.chunks) || master.gateways.are_busy();
         let rests = match self.duty {
             // Clients may be waiting for the space.
             Duty::Collection if master.fleet().is_short_of_space() => {

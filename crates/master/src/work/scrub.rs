@@ -50,7 +50,7 @@ impl Worker {
                 // The pin keeps a move from deleting these files, which would look like damage.
                 let _pin = master.readers.begin().keep(vec![chunk.id]);
                 if chunk.blocks > 0 {
-                    pass.damaged_shards += self.chunks.verify(&chunk, &mut pacer).await? as u64;
+                    pass.damaged_shards += self.errands.chunks.verify(&chunk, &mut pacer).await? as u64;
                     pass.chunks += 1;
                 }
                 pass.bytes += u64::from(chunk.blocks) * (drive::block::BLOCK_BYTES * chunk.layout.data()) as u64;

@@ -4,12 +4,13 @@
 use std::sync::Arc;
 
 use catalog::View;
-use chunks::{Chunk, Piece, ReadError, ReworkError, Shard, ShardState};
+use chunks::{Chunk, Piece, ReadError, ReworkError, Run, Shard, ShardState};
 use drive::{ChunkId, DriveId, FileId};
 use tokio::time::Instant;
 
 use super::Worker;
 use super::board::Claim;
+use super::errands::Errand;
 use super::pace::Pacer;
 use crate::commit::Change;
 use crate::ledger::{ChunkEdit, ChunkRecord, Generation, Needs, Standing, Tally, Usage, locate};
@@ -97,6 +98,12 @@ impl Worker {
         self.master.commit_own(Change::editing(chunk, ChunkEdit::Target(file))).await.map(|()| file)
     }
 
+    /// On the node of `taker`, which gets one of the new shards.
+    async fn run_errand(&self, taker: DriveId, errand: Errand, duty: Duty) -> Result<Option<Run>, TaskError> {
+        let node = self.master.drives.get(taker).ok_or(TaskError::Outdated)?.location().node;
+        Ok(self.errands.run_on(&node, errand, &mut Pacer::new(self, duty)).await?)
+    }
+
     /// Commits the switch to `new`, or else gives up its files.
     async fn switch(&self, new: &Chunk, target: FileId, change: Result<Change, TaskError>) -> Result<(), TaskError> {
         let master = &self.master;
@@ -115,21 +122,17 @@ impl Worker {
     }
 
     async fn rebuild(&self, old: &Chunk, targets: Vec<(usize, DriveId)>, duty: Duty) -> Result<(), TaskError> {
-        if targets.is_empty() {
-            return Err(TaskError::Outdated);
-        }
+        let &(_, taker) = targets.first().ok_or(TaskError::Outdated)?;
         self.master.note_creations(targets.iter().map(|&(_, drive)| drive));
         let (target, mut new) = (self.log_target(old.id).await?, old.clone());
         for (index, drive) in targets {
             new.shards[index] = Shard { drive, file: target, state: ShardState::Current };
         }
-        let rebuilt = self.chunks.rebuild(old, &new, &mut Pacer::new(self, duty)).await;
+        let rebuilt = self.run_errand(taker, Errand::Rebuild { old: old.clone(), new: new.clone() }, duty).await;
         self.switch(
             &new,
             target,
-            rebuilt
-                .map(|()| Change::editing(old.id, ChunkEdit::Rebuilt { target, chunk: new.clone() }))
-                .map_err(Into::into),
+            rebuilt.map(|_| Change::editing(old.id, ChunkEdit::Rebuilt { target, chunk: new.clone() })),
         )
         .await
     }
@@ -192,7 +195,12 @@ impl Worker {
                 .collect()
         };
         let pieces = self.master.catalog.scan(locate_all).await.map_err(MasterError::from)?;
-        let run = self.chunks.rewrite(pieces, new, &mut Pacer::new(self, duty)).await?;
+        let taker =
+            new.shards.iter().find(|shard| shard.state == ShardState::Current).ok_or(TaskError::Outdated)?.drive;
+        let run = self
+            .run_errand(taker, Errand::Rewrite { pieces, new: new.clone() }, duty)
+            .await?
+            .ok_or(TaskError::Outdated)?;
         let mut offset = 0;
         for places in places.chunks(KEYS_PER_COMMIT) {
             let mut change = Change::default();

@@ -11,7 +11,8 @@ use std::sync::Arc;
 use bytes::Bytes;
 use memmap2::{Advice, MmapOptions, MmapRaw};
 use parking_lot::Mutex;
-use seams::DIRECT_ALIGN_BYTES;
+
+use crate::DIRECT_ALIGN_BYTES;
 
 /// Up to here the allocator is quicker than the arena's lock.
 const HEAP_BYTES: usize = 12 << 10;

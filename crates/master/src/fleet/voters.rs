@@ -1,0 +1,98 @@
+//! Which nodes keep the catalog, and on how many drives, so that it survives whatever any data does.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use catalog::{Home, Mirroring, Seating};
+use drive::SetId;
+use erasure::{Layout, MAX_SET_SIZE, Protection};
+use peer::NodeName;
+
+use super::{Member, Membership, Topology};
+use crate::plan::{Attendance, Candidate, choose_voters};
+use crate::{Master, Settings, StorageClass};
+
+const LOOK_EVERY: Duration = Duration::from_millis(500);
+
+pub fn asked_parity(topology: &Topology, settings: &Settings) -> usize {
+    let asked = [StorageClass::Standard, StorageClass::Reduced].map(|class| settings.protection(class));
+    let layouts = topology.sets().flat_map(|(_, size)| asked.map(|protection| protection.layout(size))).flatten();
+    layouts.map(Layout::parity).max().unwrap_or(0)
+}
+
+fn active(topology: &Topology) -> impl Iterator<Item = &Member> {
+    topology.members.iter().filter(|member| member.membership == Membership::Active)
+}
+
+/// One mirror more than `parity`, in the first of the sets that the node has the largest share of.
+pub fn mirroring(topology: &Topology, node: &NodeName, parity: usize) -> Option<Mirroring> {
+    let own: Vec<SetId> =
+        active(topology).filter(|member| member.location.node == *node).map(|member| member.set).collect();
+    let share =
+        |(set, size): (SetId, u8)| (own.iter().filter(|own| **own == set).count().min(size.into()), Reverse(set));
+    let (share, Reverse(set)) = topology.sets().map(share).max().filter(|&(share, _)| share > 0)?;
+    let leaving = topology.members.iter().filter(|member| member.membership != Membership::Active);
+    let drives = active(topology).filter(|member| member.set == set).count();
+    Some(Mirroring {
+        copies: share.min(parity + 1),
+        home: Home::new(set, drives, leaving.map(|one| one.drive).collect()),
+    })
+}
+
+impl Master {
+    /// `also` is about to be given to a bucket.
+    pub(crate) fn seating(&self, settings: &Settings, also: Option<Protection>) -> Seating {
+        let topology = self.topology();
+        let asked: Vec<Protection> =
+            self.buckets.read().values().filter_map(|bucket| bucket.protection()).chain(also).collect();
+        let asked = asked.iter().filter_map(|protection| protection.layout(MAX_SET_SIZE as u8).ok());
+        let stored: Vec<_> = self.census.read().tallies().map(|tally| tally.group.configured).collect();
+        let parity = asked.chain(stored).map(Layout::parity).fold(asked_parity(&topology, settings), usize::max);
+        // An upload may still be writing under an earlier setting, so the number falls only with a new master.
+        let parity = self.highest_parity.fetch_max(parity, Relaxed).max(parity);
+        let chosen = choose_voters(self.candidates(&topology), 2 * parity + 1);
+        chosen.into_iter().filter_map(|node| Some((node.clone(), mirroring(&topology, node, parity)?))).collect()
+    }
+
+    fn candidates<'a>(&self, topology: &'a Topology) -> Vec<Candidate<'a, &'a NodeName>> {
+        let (fleet, seats) = (self.fleet(), self.catalog.status().seats);
+        let mut nodes_of: BTreeMap<SetId, BTreeSet<&NodeName>> = BTreeMap::new();
+        active(topology).for_each(|member| _ = nodes_of.entry(member.set).or_default().insert(&member.location.node));
+        let mut candidates: BTreeMap<&NodeName, Candidate<'_, _>> = BTreeMap::new();
+        for Member { location, zone, set, drive, .. } in active(topology) {
+            let view = fleet.sets.get(set).and_then(|set| set.member(*drive));
+            let (node, set) = (&location.node, (Reverse(nodes_of[set].len()), *set));
+            let attendance = view.map_or(Attendance::Offline, |view| view.attendance);
+            let votes = seats.iter().any(|seat| seat.votes && seat.node == *node);
+            let known = candidates.entry(node).or_insert(Candidate { node, zone, set, attendance, votes });
+            (known.set, known.attendance) = (known.set.min(set), known.attendance.min(attendance));
+        }
+        let may_vote =
+            |one: &Candidate<'_, _>| one.votes || one.attendance == Attendance::Online || topology.is_founding;
+        candidates.into_values().filter(may_vote).collect()
+    }
+
+    pub(crate) async fn keep_seating(self: Arc<Self>) {
+        loop {
+            let is_seated = self.catalog.seat(&self.seating(&self.settings(), None)).await;
+            let is_founding = self.topology().is_founding;
+            if is_seated && is_founding {
+                let _configuring = self.configuring.lock().await;
+                let _ = self
+                    .save_topology(Arc::new(Topology { is_founding: false, ..Topology::clone(&self.topology()) }))
+                    .await;
+            }
+            tokio::time::sleep(if is_founding {
+                LOOK_EVERY / 25
+            } else if is_seated {
+                LOOK_EVERY
+            } else {
+                LOOK_EVERY / 4
+            })
+            .await;
+        }
+    }
+}
