@@ -5,9 +5,10 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+import cluster
 import namespace
 import upkeep
-from stores import OURS, ROOT, STARTERS, running
+from stores import NODES, OURS, ROOT, STARTERS, running
 from tables import print_table, rate
 
 # The ratio that each row aims for, and the peer that it is taken against if not the best.
@@ -28,13 +29,16 @@ TARGETS = {
     "PUT 256 MiB": (1.25, None),
     "GET 256 MiB": (2, None),
 }
+CLUSTER_TARGETS = {"PUT 4 KiB": 10, "GET 4 KiB": 4} | {
+    f"{operation} {size} MiB": 2 for operation in ("PUT", "GET") for size in (32, 256)
+}
 DEGRADED_ROWS = [("4KiB", "64"), ("100kB", "32"), ("1MiB", "32"), ("32MiB", "16"), ("256MiB", "1")]
 
 
-def speed(names: list[str], scratch: Path, seconds: str) -> None:
+def speed(names: list[str], scratch: Path, seconds: str, nodes: int = 1) -> None:
     results, idle, peak = {}, {}, {}
     for name in names:
-        with running(name, scratch) as store:
+        with running(name, scratch, nodes=nodes) as store:
             idle[name] = store.memory_mib("VmRSS")
             results[name] = {outcome["name"]: outcome for outcome in store.bench("--time", seconds)}
             peak[name] = store.memory_mib("VmHWM")
@@ -45,7 +49,9 @@ def speed(names: list[str], scratch: Path, seconds: str) -> None:
         ratio = f"{rates[OURS] / max(peers):.2f}×" if peers and OURS in rates else ""
         first = results[names[0]][row]
         cells = [f"{row}, {rate(first)[1]}", str(first["connections"]), *(f"{rates[name]:,.0f}" for name in names)]
-        rows.append([*cells, ratio, f"{target}× {against or ''}".strip()])
+        alone = f"{target}× {against or ''}".strip()
+        together = f"{CLUSTER_TARGETS[row]}×" if row in CLUSTER_TARGETS else ""
+        rows.append([*cells, ratio, alone if nodes == 1 else together])
     for label, memory in [("Idle memory, MiB", idle), ("Peak memory, MiB", peak)]:
         rows.append([label, "", *(f"{memory[name]:,.0f}" for name in names), "", ""])
     print_table(["Workload", "Connections", *names, "Ratio", "Target"], rows)
@@ -91,6 +97,11 @@ def main() -> None:
         "collection": lambda: upkeep.collection(arguments.scratch),
         "trees": lambda: namespace.trees(arguments.stores, arguments.scratch),
         "objects": lambda: namespace.objects(arguments.scratch),
+        "cluster": lambda: speed(
+            [name for name in arguments.stores if name in (OURS, "MinIO")], arguments.scratch, arguments.time, NODES
+        ),
+        "failover": lambda: cluster.failover(arguments.scratch),
+        "ceiling": lambda: cluster.ceiling(arguments.scratch),
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--stores", nargs="+", choices=list(STARTERS), default=list(STARTERS))

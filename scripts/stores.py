@@ -20,6 +20,8 @@ START_SECONDS = 90
 LONGEST_WAIT_SECONDS = 1800
 OURS = "Shardwell"
 BUCKET = "shardwell-bench"
+DRIVES = 16
+NODES = 4
 
 
 def free_ports(count: int) -> list[int]:
@@ -34,15 +36,31 @@ def free_ports(count: int) -> list[int]:
 class Store:
     directory: Path
     uses_tls: bool
-    port: int = field(default_factory=lambda: free_ports(1)[0])
+    ports: list[int]
     # Garage insists on this shape of key.
     access: str = field(default_factory=lambda: "GK" + secrets.token_hex(12))
     secret: str = field(default_factory=lambda: secrets.token_hex(32))
-    process: subprocess.Popen[bytes] | None = None
+    processes: list[subprocess.Popen[bytes]] = field(default_factory=list)
+    starters: list[Callable[[], subprocess.Popen[bytes]]] = field(default_factory=list)
+
+    @property
+    def port(self) -> int:
+        return self.ports[0]
+
+    @property
+    def addresses(self) -> list[str]:
+        return [f"127.0.0.1:{port}" for port in self.ports]
 
     @property
     def address(self) -> str:
-        return f"127.0.0.1:{self.port}"
+        return self.addresses[0]
+
+    @property
+    def pool(self) -> list[str]:
+        if len(self.ports) == 1:
+            return [f"data/d{{1...{DRIVES}}}"]
+        nodes = [address for address in self.addresses for _ in range(DRIVES // len(self.ports))]
+        return [f"http://{node}{self.drive(number)}" for number, node in enumerate(nodes, 1)]
 
     @property
     def url(self) -> str:
@@ -63,10 +81,19 @@ class Store:
         }
 
     def spawn(self, command: list[str], **variables: str) -> None:
-        with (self.directory / "log").open("ab") as log:
-            self.process = subprocess.Popen(
-                command, env=self.environment | variables, cwd=self.directory, stdout=log, stderr=log
-            )
+        def start() -> subprocess.Popen[bytes]:
+            with (self.directory / "log").open("ab") as log:
+                environment = self.environment | variables
+                return subprocess.Popen(command, env=environment, cwd=self.directory, stdout=log, stderr=log)
+
+        self.starters.append(start)
+        self.processes.append(start())
+
+    def restart(self, node: int) -> None:
+        self.processes[node].kill()
+        self.processes[node].wait()
+        self.processes[node] = self.starters[node]()
+        retry(lambda: self.command("config", "get", "--endpoint", f"http://{self.addresses[node]}"))
 
     def command(self, *arguments: str) -> Any:
         """Runs a shardwell command against this store, and returns its JSON."""
@@ -76,17 +103,22 @@ class Store:
         return json.loads(done.stdout)
 
     def bench(self, *arguments: str) -> Any:
-        return self.command("bench", "--keep", *arguments)
+        every_node = ",".join(self.url.replace(self.address, address) for address in self.addresses)
+        endpoint = [] if "--endpoint" in arguments else ["--endpoint", every_node]
+        return self.command("bench", "--keep", *endpoint, *arguments)
 
     def fill(self, size: str, connections: int, count: int) -> Any:
         load = f"--operations put --size {size} --connections {connections} --requests {count} --time 1h"
         return self.bench(*load.split())[0]
 
     def memory_mib(self, kind: str) -> float:
-        """`kind` is VmRSS for now, or VmHWM for the peak."""
-        assert self.process
-        status = Path(f"/proc/{self.process.pid}/status").read_text()
-        return int(status.split(f"{kind}:")[1].split()[0]) / 1024
+        """`kind` is VmRSS for now, or VmHWM for the peak. Of several nodes, the largest counts."""
+        statuses = [Path(f"/proc/{process.pid}/status").read_text() for process in self.processes]
+        return max(int(status.split(f"{kind}:")[1].split()[0]) for status in statuses) / 1024
+
+    def cpu_seconds(self, node: int) -> float:
+        user, system = Path(f"/proc/{self.processes[node].pid}/stat").read_text().split()[13:15]
+        return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
 
     def drive(self, number: int) -> Path:
         return self.directory / "data" / f"d{number}"
@@ -126,18 +158,20 @@ def shardwell(store: Store) -> None:
         )
         subprocess.run(["openssl", *request.split()], cwd=store.directory, capture_output=True, check=True)
         tls = ["--tls-cert", "cert.pem", "--tls-key", "key.pem"]
-    store.spawn([SHARDWELL, "serve", "--address", store.address, *tls, "data/d{1...16}"])
+    for zone, address in enumerate(store.addresses):
+        store.spawn([SHARDWELL, "serve", "--address", address, "--zone", f"zone{zone}", *tls, *store.pool])
 
 
 def minio(store: Store) -> None:
-    store.spawn(
-        ["minio", "server", "--address", store.address, "--certs-dir", "certs", "data/d{1...16}"],
-        MINIO_ROOT_USER=store.access,
-        MINIO_ROOT_PASSWORD=store.secret,
-        MINIO_CI_CD="1",
-        MINIO_UPDATE="off",
-        MINIO_BROWSER="off",
-    )
+    for address in store.addresses:
+        store.spawn(
+            ["minio", "server", "--address", address, "--certs-dir", "certs", *store.pool],
+            MINIO_ROOT_USER=store.access,
+            MINIO_ROOT_PASSWORD=store.secret,
+            MINIO_CI_CD="1",
+            MINIO_UPDATE="off",
+            MINIO_BROWSER="off",
+        )
 
 
 def seaweedfs(store: Store) -> None:
@@ -183,17 +217,17 @@ STARTERS = {OURS: shardwell, "MinIO": minio, "SeaweedFS": seaweedfs, "Garage": g
 
 
 @contextmanager
-def running(name: str, scratch: Path, uses_tls: bool = False) -> Iterator[Store]:
+def running(name: str, scratch: Path, uses_tls: bool = False, nodes: int = 1) -> Iterator[Store]:
     """Yields the store once it takes writes."""
     scratch.mkdir(parents=True, exist_ok=True)
-    store = Store(Path(tempfile.mkdtemp(dir=scratch)).resolve(), uses_tls)
+    store = Store(Path(tempfile.mkdtemp(dir=scratch)).resolve(), uses_tls, free_ports(nodes))
     try:
         STARTERS[name](store)
         retry(lambda: store.bench("--size", "1000", "--connections", "4", "--requests", "40"))
         yield store
     finally:
-        if store.process:
-            store.process.kill()
-            store.process.wait()
+        for process in store.processes:
+            process.kill()
+            process.wait()
         shutil.rmtree(store.directory)
         os.sync()

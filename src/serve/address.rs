@@ -16,7 +16,10 @@ const RESOLVE_PATIENCE: Duration = Duration::from_secs(5);
 
 /// The port of `--address`, which URLs without one mean too.
 pub fn port_of(address: Option<&str>) -> u16 {
-    address.and_then(|address| address.rsplit_once(':')?.1.parse().ok()).unwrap_or(DEFAULT_PORT)
+    address
+        .and_then(|address| address.rsplit_once(':')?.1.parse().ok())
+        .filter(|&port| port > 0)
+        .unwrap_or(DEFAULT_PORT)
 }
 
 fn split(node: &NodeName) -> (&str, u16) {
@@ -67,7 +70,7 @@ pub async fn bind(
         let anywhere = format!("{}:{}", if local.is_ipv4() { "0.0.0.0" } else { "[::]" }, local.port());
         return Ok((listen(network, if is_literal { node.as_str() } else { &anywhere }).await?, Some(node.clone())));
     };
-    ensure!(port_of(Some(address)) != 0, "a node of a cluster needs a fixed port in --address");
+    ensure!(!address.ends_with(":0"), "a node of a cluster needs a fixed port in --address");
     let (listener, typed) = (listen(network, address).await?, NodeName::new(&address.to_ascii_lowercase()));
     if nodes.contains(&typed) {
         return Ok((listener, Some(typed)));

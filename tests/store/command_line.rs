@@ -29,7 +29,7 @@ async fn a_bad_command_line_names_its_cause_and_formats_nothing() {
         ("serve --set-size 3 d{1...4}", "does not divide 4 drives"),
         ("serve --set-size 33 d{1...66}", "2 to 32"),
         ("serve --address nonsense d1", "cannot listen on nonsense"),
-        ("serve http://node{1...4}/d", "not implemented"),
+        ("serve http://node{1...4}/d", "needs a fixed port"),
         ("plan --drives-per-node 0 --drive-size 1TiB", "at least one drive"),
     ] {
         assert!(site.refusal(line).contains(cause), "{line}: {}", site.refusal(line));

@@ -39,6 +39,7 @@ pub struct Outcome {
     pub bytes_per_second: f64,
     pub p50_ms: f64,
     pub p99_ms: f64,
+    pub max_ms: f64,
 }
 
 /// What the connections of one workload share.
@@ -180,6 +181,7 @@ impl Bench {
             bytes_per_second,
             p50_ms: percentile(50),
             p99_ms: percentile(99),
+            max_ms: latencies.last().map_or(0.0, |time| time.as_secs_f64() * 1e3),
         })
     }
 

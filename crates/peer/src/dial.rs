@@ -25,6 +25,8 @@ const LAST_LOOK: Duration = Duration::from_millis(100);
 const CONNECT_PATIENCE: Duration = Duration::from_secs(3);
 const REDIAL_EVERY: Duration = Duration::from_millis(500);
 
+const ANOTHER_STORE: io::ErrorKind = io::ErrorKind::InvalidData;
+
 /// The first frame of each connection.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Greeting {
@@ -48,9 +50,8 @@ impl Peers {
             let gone = self.stop.child_token();
             let ended = gone.run_until_cancelled(self.keep_link(&node, &gone)).await;
             gone.cancel();
-            let problem =
-                ended.and_then(Result::err).map_or("it closed the connection".into(), |error| error.to_string());
-            if !self.note_unreachable(&node, problem) {
+            let problem = ended.and_then(Result::err).unwrap_or_else(|| io::Error::other("it closed the connection"));
+            if !self.note_unreachable(&node, problem.to_string(), problem.kind() == ANOTHER_STORE) {
                 return;
             }
             let _ = timeout(REDIAL_EVERY, redial.notified()).await;
@@ -105,9 +106,12 @@ impl Peers {
         let pulse = pulse.ok_or_else(|| io::Error::other("it does not answer"))?;
         match (&pulse.store, self.store.get()) {
             _ if pulse.name != *node => Err(io::Error::other(format!("it calls itself {}", pulse.name))),
-            (Some(theirs), Some(ours)) if theirs != ours => Err(io::Error::other(format!(
-                "its drives belong to another store ({theirs:.8}…, not {ours:.8}…); empty those of the node that is wrong"
-            ))),
+            (Some(theirs), Some(ours)) if theirs != ours => Err(io::Error::new(
+                ANOTHER_STORE,
+                format!(
+                    "its drives belong to another store ({theirs:.8}…, not {ours:.8}…); empty those of the node that is wrong"
+                ),
+            )),
             _ => Ok(pulse),
         }
     }

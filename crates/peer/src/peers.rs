@@ -37,6 +37,7 @@ pub struct Peers {
 struct Known {
     link: Result<Arc<Link>, Option<String>>,
     is_connected: bool,
+    may_be_foreign: bool,
     wanted: Instant,
     redial: Arc<Notify>,
     /// The number of its link to this node, and what ends that.
@@ -109,7 +110,14 @@ impl Peers {
         let known = nodes.entry(node.clone()).or_insert_with(|| {
             let redial = Arc::new(Notify::new());
             self.spawn(self.clone().keep_dialling(node.clone(), redial.clone()));
-            Known { link: Err(None), is_connected: false, wanted: Instant::now(), redial, inbound: None }
+            Known {
+                link: Err(None),
+                is_connected: false,
+                may_be_foreign: true,
+                wanted: Instant::now(),
+                redial,
+                inbound: None,
+            }
         });
         known.wanted = Instant::now();
     }
@@ -131,6 +139,11 @@ impl Peers {
     pub fn problem(&self, node: &NodeName) -> Option<String> {
         let noted = || self.nodes.read().get(node)?.link.clone().err()?;
         self.zone(node).is_none().then(|| noted().unwrap_or("it has not answered yet".into()))
+    }
+
+    /// It is part of another store, or has yet to be dialled.
+    pub fn may_be_foreign(&self, node: &NodeName) -> bool {
+        *node != self.name && self.nodes.read().get(node).is_none_or(|known| known.may_be_foreign)
     }
 
     /// Wakes when a link comes or goes.
@@ -158,7 +171,10 @@ impl Peers {
     }
 
     pub(crate) fn note_connected(&self, node: &NodeName) {
-        self.nodes.write().entry(node.clone()).and_modify(|known| known.is_connected = true);
+        self.nodes
+            .write()
+            .entry(node.clone())
+            .and_modify(|known| (known.is_connected, known.may_be_foreign) = (true, false));
     }
 
     pub(crate) fn note_linked(&self, link: Arc<Link>) {
@@ -168,10 +184,10 @@ impl Peers {
     }
 
     /// False if the node is forgotten.
-    pub(crate) fn note_unreachable(&self, node: &NodeName, problem: String) -> bool {
+    pub(crate) fn note_unreachable(&self, node: &NodeName, problem: String, is_foreign: bool) -> bool {
         let mut nodes = self.nodes.write();
         let Some(known) = nodes.get_mut(node) else { return false };
-        known.is_connected = false;
+        (known.is_connected, known.may_be_foreign) = (false, is_foreign);
         if known.link.as_ref().err().and_then(Option::as_ref) != Some(&problem) {
             tracing::warn!("{node} is offline: {problem}");
             known.link = Err(Some(problem));

@@ -111,6 +111,16 @@ impl Boot {
             };
             match admission {
                 Ok(Admission { may_serve, waits_for }) => {
+                    // With no majority to go by, it may be this node that has the wrong drives.
+                    let has_master = cluster.office().is_some_and(|(office, _)| office.is_master);
+                    if chunks.is_some()
+                        && !has_master
+                        && cluster.listed.iter().any(|node| self.peers.may_be_foreign(node))
+                    {
+                        self.say_waiting(cluster.why_no_master(), []);
+                        sleep(LOOK_EVERY).await;
+                        continue;
+                    }
                     if let Some(chunks) = chunks.take_if(|_| may_serve) {
                         self.apply_settings(|name, value| cluster.ask(Call::Configure(name.into(), value))).await?;
                         self.node.open(cluster.clone(), chunks);
