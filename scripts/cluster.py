@@ -8,7 +8,7 @@ from pathlib import Path
 from stores import NODES, OURS, Store, running, until
 from tables import print_table
 
-TRIALS = 5
+TRIALS = 3
 
 
 def healthy_master(store: Store) -> int:

@@ -22,6 +22,8 @@ OURS = "Shardwell"
 BUCKET = "shardwell-bench"
 DRIVES = 16
 NODES = 4
+# In a container, the nodes of MinIO refuse 127.0.0.1.
+HOST = os.environ.get("BENCHMARK_HOST", "127.0.0.1")
 
 
 def free_ports(count: int) -> list[int]:
@@ -49,7 +51,7 @@ class Store:
 
     @property
     def addresses(self) -> list[str]:
-        return [f"127.0.0.1:{port}" for port in self.ports]
+        return [f"{HOST}:{port}" for port in self.ports]
 
     @property
     def address(self) -> str:

@@ -43,9 +43,13 @@ impl AllDrives {
         drives
     }
 
+    /// A read asks this for every shard, so one machine is spared the lock.
+    fn on_other_node<T>(&self, id: DriveId, read: impl FnOnce(&Option<Arc<RemoteDrive>>) -> T) -> Option<T> {
+        if self.peers.name().is_in_cluster() { self.remote.read().by_id.get(&id).map(read) } else { None }
+    }
+
     pub fn get(&self, id: DriveId) -> Option<Arc<dyn Drive>> {
-        let remote = self.remote.read().by_id.get(&id).cloned();
-        match remote {
+        match self.on_other_node(id, Option::clone) {
             Some(drive) => Some(drive.filter(|drive| drive.node.link.is_up())?),
             None => Some(self.local.get(id)?),
         }
@@ -198,9 +202,7 @@ impl Reach for AllDrives {
     }
 
     fn is_online(&self, id: DriveId) -> bool {
-        match self.remote.read().by_id.get(&id) {
-            Some(drive) => drive.as_ref().is_some_and(|drive| drive.node.link.is_up()),
-            None => self.local.is_online(id),
-        }
+        let is_up = |drive: &Option<Arc<RemoteDrive>>| drive.as_ref().is_some_and(|drive| drive.node.link.is_up());
+        self.on_other_node(id, is_up).unwrap_or_else(|| self.local.is_online(id))
     }
 }

@@ -12,8 +12,9 @@ struct Network(String);
 
 impl Network {
     async fn with_cluster(flags: &str) -> (Self, Cluster) {
-        let namespace = |process| std::fs::read_link(format!("/proc/{process}/ns/net")).unwrap();
-        assert_ne!(namespace("self"), namespace("1"), "run this under `unshare --net`");
+        let devices = std::fs::read_to_string("/proc/self/net/dev").unwrap();
+        let is_ours = |line: &str| ["lo:", "bridge"].iter().any(|name| line.trim().starts_with(name));
+        assert!(devices.lines().skip(2).all(is_ours), "run this under `unshare --net`");
         let number = NETWORKS.fetch_add(1, Relaxed);
         let (network, subnet) = (Self(format!("sw{}-{number}", std::process::id())), format!("10.77.{number}"));
         let (bridge, mut cluster) = (format!("bridge{number}"), Cluster::plan_in(subnet.clone(), 4, 4, flags));
