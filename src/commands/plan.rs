@@ -65,7 +65,13 @@ impl Spread {
     }
 
     fn voters(&self, layout: Layout) -> usize {
-        usize::from(self.nodes).min(2 * layout.parity() + 1)
+        let (nodes, odd) = (usize::from(self.nodes), 2 * layout.parity() + 1);
+        // Two zones that the data outlasts get as many each.
+        if self.zones == 2 && layout.parity() == layout.data() && nodes % 2 == 0 {
+            nodes.min(odd + 1)
+        } else {
+            nodes.min(odd)
+        }
     }
 
     /// With `shards` of each chunk, and `voters` of the catalog, left.

@@ -25,6 +25,8 @@ use super::stall::StallGuard;
 
 /// Connections past the limit are told so, up to this many at a time. Further ones are just closed.
 const MOST_REFUSALS: usize = 128;
+/// Beyond those, a connection is looked at only to see whether it is from another node.
+const MOST_GLANCES: usize = 64;
 /// Large socket reads are cheaper, but only so many connections can be afforded them.
 const ROOMY_CONNECTIONS: usize = 64;
 const ROOMY_BUFFER_BYTES: usize = 128 << 10;
@@ -46,7 +48,7 @@ impl Server {
         let (server, connections) = (Arc::new(self), TaskTracker::new());
         while let Some(accepted) = closing.run_until_cancelled(listener.accept()).await {
             match accepted {
-                Ok(stream) if connections.len() < server.most_connections + MOST_REFUSALS => {
+                Ok(stream) if connections.len() < server.most_connections + MOST_REFUSALS + MOST_GLANCES => {
                     connections.spawn(server.clone().serve(stream, connections.len(), closing.child_token()));
                 }
                 Ok(_) => {}
@@ -64,7 +66,8 @@ impl Server {
 
     async fn serve(self: Arc<Self>, mut stream: Box<dyn Stream>, others: usize, closing: CancellationToken) {
         if self.peers.name().is_in_cluster() {
-            let Some(Ok(Ok(first))) = closing.run_until_cancelled(timeout(limits::IDLE, stream.read_u8())).await else {
+            let patience = if others < self.most_connections { limits::IDLE } else { LINGER / 4 };
+            let Some(Ok(Ok(first))) = closing.run_until_cancelled(timeout(patience, stream.read_u8())).await else {
                 return;
             };
             if first == peer::FIRST_BYTE {
@@ -74,6 +77,9 @@ impl Server {
             }
             let (input, output) = tokio::io::split(stream);
             stream = Box::new(tokio::io::join(std::io::Cursor::new([first]).chain(input), output));
+        }
+        if others >= self.most_connections + MOST_REFUSALS {
+            return;
         }
         let mut stream = StallGuard::new(stream);
         match &self.tls {

@@ -197,7 +197,9 @@ fn notes_on_node(node: &NodeHealth, health: &Health) -> Vec<String> {
         return notes;
     }
     if node.lacks_log && name.is_in_cluster() {
-        notes.push(format!("{name} cannot vote now: it lacks its log, or most drives of its set"));
+        notes.push(format!(
+            "{name} takes no commits now: it is catching up, or lacks its log or most drives of its set"
+        ));
     }
     for DriveHealth { member, problem, needs_replacing, .. } in drives {
         notes.extend(problem.as_ref().map(|problem| format!("{} {problem}", member.location)));

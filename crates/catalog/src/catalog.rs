@@ -59,11 +59,18 @@ pub struct CatalogStatus {
 pub struct Seat {
     pub node: NodeName,
     pub votes: bool,
+    /// It could hold up a commit for long: it has much of the log to fetch, or a checkpoint.
+    pub is_behind: bool,
     /// `None` while the node is out of reach, or cannot show that it has its log.
     pub voter: Option<VoterStatus>,
 }
 
 impl Seat {
+    /// It can take the next commit.
+    pub fn is_ready(&self) -> bool {
+        !self.is_behind && self.voter.as_ref().is_some_and(|voter| voter.is_writable)
+    }
+
     /// Whether the drive has a mirror or the index.
     pub fn uses(&self, drive: DriveId) -> bool {
         self.voter.as_ref().is_some_and(|voter| voter.mirrors.contains(&drive) || voter.index == Some(drive))

@@ -16,6 +16,8 @@ pub enum CatalogError {
     Inconsistent(String),
     #[error("this node is no longer the master")]
     Deposed,
+    #[error("the catalog was not recovered: more voters have come back, or this node's drives failed")]
+    NotRecovered,
     /// The change may or may not have been made.
     #[error("the catalog has stopped: {0}")]
     Stopped(String),

@@ -18,6 +18,7 @@ use crate::{CatalogError, IndexEngine, Mirroring, OpenError};
 const UPKEEP_RETRY: Duration = Duration::from_secs(1);
 /// An index of up to this much is rebuilt in about a second.
 const QUICKLY_REBUILT_BYTES: u64 = 32 << 20;
+const CLOSE_ENTRIES: u64 = 256;
 const MIRRORING_ATTEMPTS: usize = 3;
 const SHRINK_PATIENCE: Duration = Duration::from_secs(600);
 
@@ -149,6 +150,18 @@ impl Voter {
     /// Raft stops for good at a fault that it cannot get round.
     pub fn has_failed(&self) -> bool {
         self.raft.get().is_some_and(|raft| raft.metrics().borrow_watched().running_state.is_err())
+    }
+
+    /// Whether this leads, and `other` has much of the log to fetch, or a checkpoint.
+    pub fn leaves_behind(&self, other: VoterId) -> bool {
+        let Some(metrics) = self.raft.get().filter(|_| other != self.id).map(Raft::metrics) else { return false };
+        let metrics = metrics.borrow_watched();
+        let is_close = |&matched: &Option<LogId>| {
+            matched.is_some_and(|last| {
+                Some(last) >= metrics.purged && Some(last.index + CLOSE_ENTRIES) > metrics.last_log_index
+            })
+        };
+        metrics.replication.as_ref().is_some_and(|matched| !matched.get(&other).is_some_and(is_close))
     }
 
     /// As the end of its log has it.

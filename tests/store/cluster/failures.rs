@@ -124,3 +124,38 @@ async fn any_four_drives_can_go_and_be_replaced_wherever_they_are() {
     cluster.kill(1 + master % 4);
     samples.verify(&cluster[master].s3).await;
 }
+
+#[tokio::test]
+async fn a_node_that_is_put_back_from_a_copy_does_not_vote_with_its_old_log() {
+    let mut cluster = Cluster::new(3, 1, "").await;
+    cluster.kill(3);
+    cluster.site(3).copy_directory("d1", "copy");
+    cluster.start([3]).await;
+    cluster.await_healthy().await;
+    let samples = Samples::stored_in(&cluster[3].s3).await;
+    cluster.kill(3);
+    cluster.site(3).take_out([1]);
+    cluster.site(3).copy_directory("copy", "d1");
+    cluster.launch(3).await.await_log("as a new member").await;
+    cluster.await_healthy().await;
+    cluster.kill(1);
+    samples.verify(&cluster[3].s3).await;
+}
+
+#[tokio::test]
+async fn a_stopping_node_waits_for_a_slow_upload_that_needs_it() {
+    use tokio::io::AsyncWriteExt;
+    let mut cluster = Cluster::new(3, 1, "").await;
+    let body = random_bytes(1, 6 * MIB);
+    cluster.kill(3);
+    cluster[1].await_offline(1).await;
+    let mut upload = cluster[1].s3.put("key", "").begin(body.len()).await;
+    upload.write_all(&body[..3 * MIB]).await.unwrap();
+    eventually("a first stripe", async || cluster[2].shard_bytes(1) > MIB as u64).await;
+    cluster.start([3]).await;
+    cluster[2].terminate();
+    cluster[2].await_log("waiting for uploads").await;
+    upload.write_all(&body[3 * MIB..]).await.unwrap();
+    Answer::ending(upload).await.expect(200);
+    assert!(cluster[2].exit_status().await.success());
+}

@@ -69,8 +69,13 @@ async fn a_dead_node_is_replaced_by_one_of_another_name() {
     cluster.start([4]).await;
     cluster.await_healthy().await;
     assert_eq!(cluster.voters(), [2, 3, 4].map(|node| cluster.name(node)));
+    // The old node comes back, and must not take the place of one that is away.
+    cluster.line = line(&cluster, [1, 2, 3]);
+    cluster.start([1]).await;
     cluster.kill(2);
+    cluster[3].await_offline(1).await;
     samples.verify(&cluster[4].s3).await;
+    assert_eq!(cluster.voters(), [2, 3, 4].map(|node| cluster.name(node)));
 }
 
 #[tokio::test]
@@ -86,4 +91,17 @@ async fn a_store_on_one_machine_becomes_a_cluster_when_it_is_given_urls() {
     samples.verify(&cluster[2].s3).await;
     cluster.kill(1);
     assert!(cluster.site(1).refusal("serve d{1...2}").contains("part of a cluster"));
+}
+
+#[tokio::test]
+async fn a_node_with_most_of_the_drives_can_be_lost() {
+    let mut cluster = Cluster::new(3, 1, "").await;
+    cluster.start([4]).await;
+    cluster[1].text(&format!("node add {}", cluster.pool("4", 5)));
+    let mut samples = Samples::stored_in(&cluster[4].s3).await;
+    cluster.await_healthy().await;
+    (1..=4).for_each(|node| cluster.kill(node));
+    cluster.start(1..=3).await;
+    samples.add(&cluster[2].s3).await;
+    samples.verify(&cluster[1].s3).await;
 }

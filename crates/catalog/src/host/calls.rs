@@ -70,6 +70,10 @@ impl Host {
 
     /// The master that asks has its quorum without this node's old log, so nothing is lost with that.
     async fn enlist(&self, era: Era, wanted: &Mirroring) {
+        // Until its first try, the node may still be looking at its drives.
+        if self.voter().is_none() && self.problem().is_none() {
+            return;
+        }
         let outcome = self.open().await;
         let _changing = self.changing.lock().await;
         // With most of the set online, it is not for lack of other nodes that the log cannot be proved.
@@ -77,10 +81,8 @@ impl Host {
             OpenError::TooFewDrives { .. } => wanted.home.has_majority(&self.options.drives.online()),
             error => error.means_no_log(),
         };
-        let has_no_log = match self.voter() {
-            Some(_) => self.state.lock().bare_since.is_some_and(|since| since.elapsed() > LOST_AFTER),
-            None => outcome.is_err_and(is_lost),
-        };
+        let is_overdue = self.state.lock().bare_since.is_some_and(|since| since.elapsed() > LOST_AFTER);
+        let has_no_log = outcome == Err(OpenError::NoList) || (is_overdue && outcome.err().is_none_or(is_lost));
         let has_drives = self.options.drives.local.online().iter().any(|drive| drive.set() == wanted.home.set);
         if has_no_log
             && has_drives

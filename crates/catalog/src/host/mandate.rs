@@ -106,12 +106,14 @@ impl Host {
 
     pub(super) async fn decline_to_lead_if_unfit(&self, voter: &Voter) {
         let Some(raft) = voter.raft.get() else { return };
-        let is_fit = voter.is_writable() && !self.is_stopping.load(Relaxed);
+        let is_fit = voter.is_writable() && voter.storage.index.drive().is_some() && !self.is_stopping.load(Relaxed);
         raft.runtime_config().elect(is_fit);
         if !is_fit && raft.is_leader() {
             let posts = self.network.board.posts();
             let staying = posts.values().filter(|posted| posted.link.is_some() && !posted.value.is_stopping);
-            let fit = staying.filter_map(|posted| posted.value.voter.as_ref()).filter(|other| other.is_writable);
+            let fit = staying
+                .filter_map(|posted| posted.value.voter.as_ref())
+                .filter(|other| other.is_writable && other.index.is_some());
             let heir = fit.filter(|other| raft.voter_ids().any(|id| id == other.id)).max_by_key(|other| other.last);
             if let Some(heir) = heir {
                 let _ = timeout(LOOK_EVERY, raft.trigger().transfer_leader(heir.id)).await;

@@ -45,7 +45,7 @@ struct State {
     problem: Option<OpenError>,
     /// The latest that this node has heard of.
     era: Era,
-    /// Since when the voter has had no mirror.
+    /// Since when the node has had no mirror of a voter.
     bare_since: Option<Instant>,
 }
 
@@ -80,6 +80,13 @@ impl Host {
         self.state.lock().voter.clone()
     }
 
+    /// Returns the latest.
+    fn note_era(&self, era: Era) -> Era {
+        let known = &mut self.state.lock().era;
+        *known = era.max(*known);
+        *known
+    }
+
     /// Why this node has no copy of the catalog open.
     pub fn problem(&self) -> Option<OpenError> {
         self.state.lock().problem.clone()
@@ -101,7 +108,7 @@ impl Host {
     }
 
     async fn blank_mirrors(&self, wanted: Mirroring) -> Result<Arc<Mirrors>, OpenError> {
-        let known = mirrors::known_voters(&self.options.drives).await?;
+        let known = mirrors::known_voters(&self.options.drives, Era::default()).await?;
         Ok(Mirrors::blank(&self.options, wanted, known.next_birth))
     }
 
@@ -117,13 +124,16 @@ impl Host {
             return Ok(());
         }
         let outcome = self.open_youngest().await;
-        self.state.lock().problem = outcome.clone().err();
+        let mut state = self.state.lock();
+        state.problem = outcome.clone().err();
+        state.bare_since = state.problem.as_ref().map(|_| state.bare_since.unwrap_or_else(Instant::now));
         outcome
     }
 
     async fn open_youngest(&self) -> Result<(), OpenError> {
-        let known = mirrors::known_voters(&self.options.drives).await?;
-        let (era, mut outcome) = (known.era.max(self.state.lock().era), Err(OpenError::NoList));
+        let heard = self.state.lock().era;
+        let known = mirrors::known_voters(&self.options.drives, heard).await?;
+        let (era, mut outcome) = (self.note_era(known.era), Err(OpenError::NoList));
         for voter in known.own {
             outcome =
                 async { self.start(Mirrors::load(&self.options, voter).await?, era, false).await.map(drop) }.await;
@@ -154,8 +164,7 @@ impl Host {
     async fn keep_posting(self: Arc<Self>) {
         loop {
             let heard = self.network.board.posts().values().map(|posted| posted.value.era).max().unwrap_or_default();
-            let era = heard.max(self.state.lock().era);
-            self.state.lock().era = era;
+            let era = self.note_era(heard);
             if let Some(voter) = self.voter() {
                 self.tend(&voter, era).await;
             }
@@ -197,10 +206,16 @@ impl Host {
         let (membership, open) = (own.membership(), self.open_voters());
         let absent = membership.voter_ids().filter(|id| open.iter().all(|(_, voter)| voter.id != *id));
         let absent = absent.filter_map(|id| membership.get_node(&id));
-        let mut seats: Vec<Seat> =
-            absent.map(|node| Seat { node: NodeName::new(&node.addr), votes: true, voter: None }).collect();
+        let mut seats: Vec<Seat> = absent
+            .map(|node| Seat { node: NodeName::new(&node.addr), votes: true, is_behind: false, voter: None })
+            .collect();
         for (node, voter) in open {
-            seats.push(Seat { node, votes: membership.voter_ids().any(|id| id == voter.id), voter: Some(voter) });
+            seats.push(Seat {
+                node,
+                votes: membership.voter_ids().any(|id| id == voter.id),
+                is_behind: own.leaves_behind(voter.id),
+                voter: Some(voter),
+            });
         }
         seats
     }

@@ -30,6 +30,7 @@ impl Catalog {
 
         let failed = |cause: &dyn ToString| CatalogError::Stopped(cause.to_string());
         let mirrors = host.blank_mirrors(old.storage.mirrors.wanted()).await.map_err(|error| failed(&error))?;
+        mirrors.publish_era(old.era).await;
         mirrors.upkeep().await;
         let (id, term) = (mirrors.voter, last.leader_id.term + 1);
         let first = Some(LogId::new(LeaderId::new(term, id), last.index + 1));
@@ -42,12 +43,16 @@ impl Catalog {
         let written = async {
             let batches = whole_log(&old.storage, last).await.ok()?;
             checkpoint::draft(&mirrors, &options.buffers, &progress, batches).await?.finish().await?;
+            // Copying takes a while, in which the others may have come back and gone on.
+            if host.expects_master() || host.open_voters().iter().any(|(_, other)| other.last > Some(last)) {
+                return None;
+            }
             // Only with its first frame does the new log exist.
             Log::load(mirrors.clone(), &options, first, era).await?.save_vote(Vote::new(term, id)).await
         };
         let written = written.await;
         options.stop.cancel();
-        written.ok_or(CatalogError::TooFewMirrors)?;
+        written.ok_or(CatalogError::NotRecovered)?;
         host.start(mirrors, era, false).await.map_err(|error| failed(&error))?;
         tracing::warn!("recovered the catalog, with this node as its only voter; the old voters are shut out");
         Ok(())

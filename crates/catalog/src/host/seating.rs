@@ -9,13 +9,11 @@ use openraft::{BasicNode, ChangeMembers};
 use peer::NodeName;
 
 use super::calls::Order;
-use crate::raft::{Membership, Raft, VoterId, next_index};
+use crate::raft::{Membership, Raft, VoterId};
 use crate::{Catalog, CatalogError, Mirroring};
 
 /// A node that takes longer goes on by itself, and is asked again.
 const PATIENCE: Duration = Duration::from_secs(30);
-/// A learner this close to the end of the log holds up no commit as a voter.
-const CLOSE_ENTRIES: u64 = 32;
 
 /// The nodes that should vote, and how each should keep the catalog.
 pub type Seating = BTreeMap<NodeName, Mirroring>;
@@ -105,11 +103,9 @@ impl Catalog {
             return Some(ChangeMembers::RemoveNodes(strays));
         }
 
-        let metrics = raft.metrics().borrow_watched().clone();
-        let (matched, end) = (metrics.replication.unwrap_or_default(), metrics.last_log_index.unwrap_or(0));
-        let is_close =
-            |id| matched.get(id).is_some_and(|&last| last.is_some() && next_index(last) + CLOSE_ENTRIES > end);
-        let ready = wanted.iter().filter(|(id, _)| voters.contains(id) || is_close(*id));
+        let ready = wanted
+            .iter()
+            .filter(|&(id, _)| voters.contains(id) || (raft.is_leader() && !self.voter.leaves_behind(*id)));
         let mut chosen: BTreeMap<&str, VoterId> = ready.map(|(&id, node)| (node.addr.as_str(), id)).collect();
         // A voter stays until its node has a new one, or until all who should vote do.
         let present = || voters.iter().filter_map(|id| Some((membership.get_node(id)?.addr.as_str(), *id)));

@@ -24,7 +24,7 @@ pub struct Home {
     pub drives: usize,
     /// Drives, of any set, that are to hold nothing of the catalog.
     pub leaving: Vec<DriveId>,
-    /// A voter that is born with most of its set away makes do with these, until more are there.
+    /// The drives whose lists count, if not all do.
     only: Option<Vec<DriveId>>,
 }
 
@@ -33,26 +33,27 @@ impl Home {
         Self { set, drives, leaving, only: None }
     }
 
-    fn has(&self, set: SetId, drive: DriveId) -> bool {
+    pub fn counting(self, only: Vec<DriveId>) -> Self {
+        Self { drives: only.len(), only: Some(only), ..self }
+    }
+
+    fn counts(&self, set: SetId, drive: DriveId) -> bool {
         set == self.set && !self.leaving.contains(&drive) && self.only.as_ref().is_none_or(|only| only.contains(&drive))
     }
 
     pub(super) fn includes(&self, drive: &dyn Drive) -> bool {
-        self.has(drive.set(), drive.id())
+        drive.set() == self.set && !self.leaving.contains(&drive.id())
     }
 
     pub(crate) fn has_majority(&self, drives: &[Arc<dyn Drive>]) -> bool {
-        drives.iter().filter(|drive| self.includes(&***drive)).count() > self.drives / 2
+        drives.iter().filter(|drive| self.counts(drive.set(), drive.id())).count() > self.drives / 2
     }
 
+    /// A voter that is born with most of its set away makes do with the rest, until more are there.
     pub(super) fn within(self, online: &[Arc<dyn Drive>]) -> Self {
         let only: Vec<DriveId> =
             online.iter().filter(|drive| self.includes(&***drive)).map(|drive| drive.id()).collect();
-        if self.has_majority(online) || only.is_empty() {
-            self
-        } else {
-            Self { drives: only.len(), only: Some(only), ..self }
-        }
+        if self.has_majority(online) || only.is_empty() { self } else { self.counting(only) }
     }
 }
 
@@ -90,7 +91,7 @@ pub struct MirrorList {
 
 /// What the lists on this node's own drives say.
 pub struct KnownVoters {
-    /// Those that may be this node's, the youngest first.
+    /// Those that may be this node's and are not shut out, the youngest first.
     pub own: Vec<VoterId>,
     pub next_birth: u64,
     pub era: Era,
@@ -108,7 +109,8 @@ async fn read(drive: Arc<dyn Drive>, name: String) -> Result<Option<((SetId, Dri
     }
 }
 
-pub async fn known_voters(drives: &AllDrives) -> Result<KnownVoters, OpenError> {
+/// `era` is the latest that the node has heard of.
+pub async fn known_voters(drives: &AllDrives, era: Era) -> Result<KnownVoters, OpenError> {
     let lists_on = |drive: Arc<LocalDrive>| async move {
         let names = drive.run(|drive| Ok(drive.directory().list(CATALOG_DIRECTORY).unwrap_or_default())).await;
         let names = names.into_iter().flatten().filter(|name| name.starts_with(LIST_PREFIX) && !name.contains('.'));
@@ -117,12 +119,13 @@ pub async fn known_voters(drives: &AllDrives) -> Result<KnownVoters, OpenError> 
     let held: Result<Vec<_>, _> =
         join_all(drives.local.online().into_iter().map(lists_on)).await.into_iter().flatten().collect();
     let lists: Vec<MirrorList> = held?.into_iter().flatten().map(|(_, list)| list).collect();
-    let own = lists.iter().filter(|list| list.may_run_here(drives));
+    let era = lists.iter().map(|list| list.era).fold(era, Era::max);
+    let own = lists.iter().filter(|list| list.era == era && list.may_run_here(drives));
     let own: BTreeSet<(u64, VoterId)> = own.map(|list| (list.birth, list.voter)).collect();
     Ok(KnownVoters {
         own: own.into_iter().rev().map(|(_, voter)| voter).collect(),
         next_birth: lists.iter().map(|list| list.birth + 1).max().unwrap_or(0),
-        era: lists.iter().map(|list| list.era).max().unwrap_or_default(),
+        era,
     })
 }
 
@@ -140,8 +143,14 @@ impl MirrorList {
 
     pub async fn load(drives: &AllDrives, voter: VoterId) -> Result<Self, OpenError> {
         let held = join_all(drives.online().into_iter().map(|drive| read(drive, list_name(voter)))).await;
-        let list = newest(&held.into_iter().collect::<Result<Vec<_>, _>>()?.into_iter().flatten().collect::<Vec<_>>())?;
-        list.may_run_here(drives).then(|| Self { node: drives.peers.name().clone(), ..list }).ok_or(OpenError::NoMirror)
+        let held: Vec<_> = held.into_iter().collect::<Result<Vec<_>, _>>()?.into_iter().flatten().collect();
+        let (list, here) = (newest(&held)?, drives.peers.name());
+        // A node's own drives get each list first. If only others know of its last run, it was put back from a copy.
+        let knows_last_run = |((_, drive), own): &((SetId, DriveId), Self)| {
+            own.generation.run == list.generation.run && drives.local.is_online(*drive)
+        };
+        let is_here = list.may_run_here(drives) && held.iter().any(knows_last_run);
+        is_here.then(|| Self { node: here.clone(), ..list }).ok_or(OpenError::NoMirror)
     }
 
     /// Blocks. Old drives that were replaced can be made to open as a store of their own. If its drives and ours then
@@ -170,7 +179,7 @@ fn newest(held: &[((SetId, DriveId), MirrorList)]) -> Result<MirrorList, OpenErr
     let (_, newest) = held.iter().max_by_key(|(_, list)| list.generation).ok_or(OpenError::NoList)?;
     let Home { set, drives, .. } = newest.home;
     let (found, needed) =
-        (held.iter().filter(|((set, drive), _)| newest.home.has(*set, *drive)).count(), drives.div_ceil(2));
+        (held.iter().filter(|((set, drive), _)| newest.home.counts(*set, *drive)).count(), drives.div_ceil(2));
     if found < needed {
         return Err(OpenError::TooFewDrives { set, found, needed });
     }

@@ -111,7 +111,9 @@ impl Roster {
             }
             drive.clone().write_note(list_name(list.voter), bytes.clone()).await.ok().map(|()| Arc::downgrade(&drive))
         };
-        let written = join_all(lacking.into_iter().map(write)).await;
+        let (own, others): (Vec<_>, Vec<_>) = lacking.into_iter().partition(|drive| drives.is_here(&drive.location()));
+        let mut written = join_all(own.into_iter().map(write)).await;
+        written.extend(join_all(others.into_iter().map(write)).await);
         self.holders.retain(|holder| holder.strong_count() > 0);
         self.holders.extend(written.into_iter().flatten());
     }

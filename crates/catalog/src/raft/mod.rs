@@ -77,6 +77,8 @@ pub async fn start(
         enable_leader_restore: Some(is_sole),
         // A leader with no quorum must not keep the voters that it still reaches from electing another.
         quorum_loss_probe_interval: Some(1600),
+        // A node may have been put back from a copy, and is then sent again what it had.
+        allow_log_reversion: Some(true),
         broadcast_submitted_on_append: Some(true),
         backoff: Some("100ms".into()),
         // Raft would count entries; checkpoints are due by bytes.

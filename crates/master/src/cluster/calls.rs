@@ -42,6 +42,7 @@ pub enum Call {
     Admit(CommandLine),
     Configure(String, String),
     Quorums,
+    IsNeededByWriters,
     Admin {
         query: String,
         only_reads: bool,
@@ -72,7 +73,9 @@ impl Call {
         use Call::*;
         match self {
             Bucket(..) | ListBuckets(..) | Read(..) | List(..) | Upload(..) | ListUploads(..) => Kind::Read,
-            Heartbeat(_) | Admit(_) | Quorums | Recover | Admin { only_reads: true, .. } => Kind::Read,
+            Heartbeat(_) | Admit(_) | Quorums | IsNeededByWriters | Recover | Admin { only_reads: true, .. } => {
+                Kind::Read
+            }
             Protection(..) | Grant(..) | Configure(..) => Kind::Repeatable,
             CreateBucket(..) | DeleteBucket(_) | Put(..) | Append(..) | Rename(_) | Copy(..) | Delete(..) => {
                 Kind::Ticketed
@@ -111,6 +114,7 @@ impl Cluster {
             Call::Admit(line) => encode(&Box::pin(master.admit(from, line)).await),
             Call::Configure(name, value) => encode(&Box::pin(master.configure(&name, &value)).await),
             Call::Quorums => encode(&Outcome::Ok(master.quorums(from))),
+            Call::IsNeededByWriters => encode(&Box::pin(master.has_writers_needing(from)).await),
             Call::Admin { query, .. } => encode(&(self.node.admin)(master.clone(), query).await),
             Call::Recover => encode(&Box::pin(master.recover()).await),
         }

@@ -11,7 +11,7 @@ use catalog::Host;
 use drive::AllDrives;
 use parking_lot::{Mutex, RwLock};
 use peer::{Board, NodeName, Topic};
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout};
 
 use crate::{Boot, Master, Node};
 
@@ -32,7 +32,7 @@ use tickets::Tickets;
 
 /// By then each gateway has heard that this node is stopping, and has sent its last stripe.
 const QUIET_FOR: Duration = Duration::from_millis(500);
-const MOST_QUIET_WAITS: usize = 20;
+const MOST_QUIET_WAITS: usize = 240;
 
 pub struct Cluster {
     node: Arc<Node>,
@@ -77,11 +77,15 @@ impl Cluster {
     pub async fn leave(&self) {
         self.drives.announce_stop();
         self.host.hand_over().await;
-        for _ in 0..MOST_QUIET_WAITS {
+        for waits in 0..MOST_QUIET_WAITS {
             let before = self.drives.local.appends();
             sleep(QUIET_FOR).await;
-            if self.drives.local.appends() == before {
+            // A slow upload ends its chunk only with its next stripe.
+            let is_needed = timeout(QUIET_FOR * 4, self.ask(Call::IsNeededByWriters)).await == Ok(Ok(true));
+            if self.drives.local.appends() == before && !is_needed {
                 break;
+            } else if waits == 2 {
+                tracing::info!("waiting for uploads through other nodes to let go of this one");
             }
         }
     }

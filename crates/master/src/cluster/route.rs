@@ -31,6 +31,8 @@ impl Cluster {
     pub(crate) async fn ask<T: DeserializeOwned>(&self, call: Call) -> Result<T, MasterError> {
         let kind = call.kind();
         let ticket = (kind == Kind::Ticketed).then(|| self.tickets.take());
+        // Other calls may wait for locks, or take as long as a large operation. They end with the link if this one is late.
+        let deadline = matches!(call, Call::Heartbeat(_)).then_some(PATIENCE);
         let (mut failing_since, mut may_have_run) = (None, false);
         loop {
             let found = self.office().filter(|(office, _)| office.is_master || kind == Kind::Read);
@@ -38,7 +40,7 @@ impl Cluster {
                 let message = Message::of(&(office, ticket.as_ref().map(|held| held.ticket), &call));
                 let reply = match &posted.link {
                     Some(link) => {
-                        link.call(Lane::Control, Topic::Master, message, None).await.ok().map(|reply| reply.head)
+                        link.call(Lane::Control, Topic::Master, message, deadline).await.ok().map(|reply| reply.head)
                     }
                     None => Some(self.answer_here(&message.head).await.into()),
                 };

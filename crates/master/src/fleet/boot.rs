@@ -164,7 +164,7 @@ impl Boot {
         self.settle_in(drives, store);
         join_all(self.own_paths().map(|path| drives.local.watch(path))).await;
         let parity = voters::asked_parity(&topology, &settings);
-        host.found(voters::mirroring(&topology, here, parity).expect("the founder has drives")).await?;
+        host.found(voters::mirroring(&topology, here, parity, None).expect("the founder has drives")).await?;
         let catalog = if here.is_in_cluster() {
             host.await_mandate().await
         } else {

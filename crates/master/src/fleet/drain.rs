@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use drive::{ChunkId, DriveId, Location};
+use drive::{DriveId, Location};
 use peer::NodeName;
 
 use super::{Member, Membership, Topology};
 use crate::plan::{Attendance, SetView};
-use crate::{Master, MasterError, keys, record};
+use crate::{Master, MasterError};
 
 /// Says why not, if the set could not go on as it is `after` the drain.
 fn check_remainder(before: &SetView, after: &SetView, protection: erasure::Protection) -> Result<(), String> {
@@ -112,11 +112,10 @@ impl Master {
             return Ok(());
         }
         // A chunk leaves the leases only by a commit that has put it in the census, so these are read first.
-        let leases = self.catalog.scan(|view| record::all::<()>(view, keys::LEASES)).await?;
-        let leased = self.chunk_records(leases.iter().map(|(key, ())| ChunkId(keys::last_number(key)))).await?;
+        let leased = self.leased_records().await?;
         let seats = self.catalog.status().seats;
         let is_needed = |drive: DriveId| {
-            leased.values().flatten().any(|record| record.chunk.shards.iter().any(|shard| shard.drive == drive))
+            leased.iter().any(|record| record.chunk.shards.iter().any(|shard| shard.drive == drive))
                 || self.census.read().held_by(drive) > 0
                 || seats.iter().any(|seat| seat.uses(drive))
                 || self.work.has_garbage_on(drive)

@@ -143,8 +143,9 @@ impl Master {
             home.spare_for_reads = home.spare_for_reads.min(sole.mirrors.len().saturating_sub(1));
         }
         let is_kept = |(node, wanted): (&NodeName, &catalog::Mirroring)| {
-            let voter = voters().find(|seat| seat.node == *node).and_then(|seat| seat.voter.as_ref());
-            voter.is_some_and(|voter| voter.is_writable && voter.mirrors.len() >= wanted.copies)
+            let voter =
+                voters().find(|seat| seat.node == *node && seat.is_ready()).and_then(|seat| seat.voter.as_ref());
+            voter.is_some_and(|voter| voter.mirrors.len() >= wanted.copies)
         };
 
         let sets: Vec<SetHealth> = sets.into_values().collect();
@@ -164,7 +165,7 @@ impl Master {
             topology.present().map(|member| (&member.location.node, &member.zone)).collect();
         let node_health = |(name, zone): (&NodeName, &String)| {
             let seat = voters().find(|seat| seat.node == *name);
-            let lacks_log = seat.is_some_and(|seat| !seat.voter.as_ref().is_some_and(|voter| voter.is_writable));
+            let lacks_log = seat.is_some_and(|seat| !seat.is_ready());
             NodeHealth {
                 name: name.clone(),
                 zone: zone.clone(),

@@ -3,14 +3,15 @@
 use std::collections::HashMap;
 
 use catalog::{CatalogStatus, Seat};
+use chunks::ShardState;
 use drive::{DriveId, Reach};
 use erasure::Margin;
 use peer::NodeName;
 use serde::{Deserialize, Serialize};
 
 use super::SetHealth;
-use crate::Master;
-use crate::ledger::Standing;
+use crate::ledger::{ChunkRecord, Lease, Standing};
+use crate::{Master, MasterError};
 
 /// `None` where that quorum is lost already.
 pub struct Margins {
@@ -36,6 +37,20 @@ impl Master {
         let (reads, writes) = (health.sets.iter().all(SetHealth::has_read_quorum), health.state.takes_writes());
         let reads_without = reads && without.reads.is_some();
         Quorums { reads, writes, reads_without, writes_without: writes && without.reads.and(without.writes).is_some() }
+    }
+
+    /// Whether an upload is writing to a chunk that would lack its write quorum without the node.
+    pub(crate) async fn has_writers_needing(&self, node: &NodeName) -> Result<bool, MasterError> {
+        let is_there = |drive| self.drives.get(drive).map(|drive| drive.location().node == *node);
+        let needs_it = |record: &ChunkRecord| {
+            let current = record.chunk.shards.iter().filter(|shard| shard.state == ShardState::Current);
+            let (there, elsewhere): (Vec<bool>, Vec<bool>) =
+                current.filter_map(|shard| is_there(shard.drive)).partition(|&there| there);
+            record.lease == Lease::Writing
+                && !there.is_empty()
+                && elsewhere.len() < record.chunk.configured.write_quorum()
+        };
+        Ok(self.leased_records().await?.iter().any(needs_it))
     }
 
     /// As they would be `without` a node.
@@ -65,8 +80,8 @@ impl Master {
         }
         let voters = catalog.seats.iter().filter(|seat| seat.votes).count();
         let of_voters = |needs_writable: bool, needed| {
-            let open = |Seat { node, votes, voter }: &'_ Seat| {
-                let voter = voter.as_ref().filter(|voter| *votes && (voter.is_writable || !needs_writable))?;
+            let open = |seat @ Seat { node, .. }: &'_ Seat| {
+                let voter = seat.voter.as_ref().filter(|_| seat.votes && (seat.is_ready() || !needs_writable))?;
                 let zone = self.drives.peers.zone(node).filter(|_| Some(node) != without)?;
                 Some(((node.clone(), zone), voter.mirrors.len().max(1)))
             };

@@ -97,13 +97,15 @@ impl Topology {
         listed.iter().find_map(|at| self.member_at(at)).map(|member| member.set.pool)
     }
 
-    /// Follows drives that have changed places, and gives one that is no member the place of an absent one of its set:
+    /// Follows drives that have changed places, and gives one that is no member the place of an absent one of its set and
+    /// node:
     /// it is a replacement, or was replaced and has come back.
     pub fn follow(&mut self, online: &[Member]) {
         let (known, strangers): (Vec<_>, Vec<_>) = online.iter().partition(|seen| self.member(seen.drive).is_some());
         for seen in known.into_iter().chain(strangers) {
             let is_vacant = |member: &Member| {
                 member.set == seen.set
+                    && member.location.node == seen.location.node
                     && member.membership == Membership::Active
                     && online.iter().all(|o| o.drive != member.drive)
             };

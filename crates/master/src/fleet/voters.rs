@@ -12,7 +12,7 @@ use erasure::{Layout, MAX_SET_SIZE, Protection};
 use peer::NodeName;
 
 use super::{Member, Membership, Topology};
-use crate::plan::{Attendance, Candidate, choose_voters};
+use crate::plan::{Attendance, Candidate, Fleet, choose_voters};
 use crate::{Master, Settings, StorageClass};
 
 const LOOK_EVERY: Duration = Duration::from_millis(500);
@@ -28,7 +28,7 @@ fn active(topology: &Topology) -> impl Iterator<Item = &Member> {
 }
 
 /// One mirror more than `parity`, in the first of the sets that the node has the largest share of.
-pub fn mirroring(topology: &Topology, node: &NodeName, parity: usize) -> Option<Mirroring> {
+pub fn mirroring(topology: &Topology, node: &NodeName, parity: usize, fleet: Option<&Fleet>) -> Option<Mirroring> {
     let own: Vec<SetId> =
         active(topology).filter(|member| member.location.node == *node).map(|member| member.set).collect();
     let share =
@@ -36,10 +36,12 @@ pub fn mirroring(topology: &Topology, node: &NodeName, parity: usize) -> Option<
     let (share, Reverse(set)) = topology.sets().map(share).max().filter(|&(share, _)| share > 0)?;
     let leaving = topology.members.iter().filter(|member| member.membership != Membership::Active);
     let drives = active(topology).filter(|member| member.set == set).count();
-    Some(Mirroring {
-        copies: share.min(parity + 1),
-        home: Home::new(set, drives, leaving.map(|one| one.drive).collect()),
-    })
+    let home = Home::new(set, drives, leaving.map(|one| one.drive).collect());
+    // A node with many extra members would otherwise take most of the lists with it, and yet few shards of any chunk.
+    let view =
+        fleet.and_then(|fleet| fleet.sets.get(&set)).filter(|view| node.is_in_cluster() && drives > view.size.into());
+    let home = view.map_or(home.clone(), |view| home.counting(view.even_sample()));
+    Some(Mirroring { copies: share.min(parity + 1), home })
 }
 
 impl Master {
@@ -53,12 +55,20 @@ impl Master {
         let parity = asked.chain(stored).map(Layout::parity).fold(asked_parity(&topology, settings), usize::max);
         // An upload may still be writing under an earlier setting, so the number falls only with a new master.
         let parity = self.highest_parity.fetch_max(parity, Relaxed).max(parity);
-        let chosen = choose_voters(self.candidates(&topology), 2 * parity + 1);
-        chosen.into_iter().filter_map(|node| Some((node.clone(), mirroring(&topology, node, parity)?))).collect()
+        let fleet = self.fleet();
+        let outlasts = |zone: &str| {
+            let in_zone = |set| active(&topology).filter(|member| member.set == set && member.zone == zone).count();
+            fleet.sets.values().all(|set| in_zone(set.id).min(set.crowding(set.size.into())[0]) <= parity)
+        };
+        let chosen = choose_voters(self.candidates(&topology, &fleet), 2 * parity + 1, outlasts);
+        chosen
+            .into_iter()
+            .filter_map(|node| Some((node.clone(), mirroring(&topology, node, parity, Some(&fleet))?)))
+            .collect()
     }
 
-    fn candidates<'a>(&self, topology: &'a Topology) -> Vec<Candidate<'a, &'a NodeName>> {
-        let (fleet, seats) = (self.fleet(), self.catalog.status().seats);
+    fn candidates<'a>(&self, topology: &'a Topology, fleet: &Fleet) -> Vec<Candidate<'a, &'a NodeName>> {
+        let seats = self.catalog.status().seats;
         let mut nodes_of: BTreeMap<SetId, BTreeSet<&NodeName>> = BTreeMap::new();
         active(topology).for_each(|member| _ = nodes_of.entry(member.set).or_default().insert(&member.location.node));
         let mut candidates: BTreeMap<&NodeName, Candidate<'_, _>> = BTreeMap::new();

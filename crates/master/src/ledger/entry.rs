@@ -191,6 +191,12 @@ impl Master {
         Ok(self.catalog.look_up(move |view| ChunkRecord::get(view, id)).await?)
     }
 
+    pub(crate) async fn leased_records(&self) -> Result<Vec<ChunkRecord>, MasterError> {
+        let leases = self.catalog.scan(|view| record::all::<()>(view, keys::LEASES)).await?;
+        let records = self.chunk_records(leases.iter().map(|(key, ())| ChunkId(keys::last_number(key)))).await?;
+        Ok(records.into_values().flatten().collect())
+    }
+
     pub(crate) async fn chunk_records(
         &self,
         ids: impl Iterator<Item = ChunkId>,

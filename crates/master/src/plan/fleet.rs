@@ -124,6 +124,18 @@ impl SetView {
         })
     }
 
+    /// As many members as a chunk has shards, spread as those are. The choice changes only as members leave or are gone.
+    pub fn even_sample(&self) -> Vec<DriveId> {
+        let (mut left, mut chosen): (Vec<_>, _) =
+            (self.members.iter().filter(|drive| !drive.is_leaving).collect(), Vec::new());
+        while chosen.len() < self.size.into()
+            && let Some(at) = (0..left.len()).min_by_key(|&at| (!left[at].is_staying(), left[at].neighbours(&chosen)))
+        {
+            chosen.push(left.remove(at));
+        }
+        chosen.iter().map(|drive| drive.id).collect()
+    }
+
     /// How many zones, and how many nodes, a chunk can lose when it is spread as well as can be.
     pub fn tolerance(&self, layout: Layout) -> [usize; 2] {
         self.crowding(layout.shards()).map(|most| layout.parity() / most)

@@ -18,18 +18,33 @@ pub struct Candidate<'a, N> {
     pub votes: bool,
 }
 
-/// Spread over zones. Among equals, a voter keeps its seat.
-pub fn choose_voters<N>(mut candidates: Vec<Candidate<'_, N>>, wanted: usize) -> Vec<N> {
+/// Spread over zones. Among equals, a voter keeps its seat. A zone that the data `outlasts` never has over half of
+/// them, even if that takes more voters than are `wanted`, or leaves fewer.
+pub fn choose_voters<N>(
+    mut candidates: Vec<Candidate<'_, N>>,
+    wanted: usize,
+    outlasts: impl Fn(&str) -> bool,
+) -> Vec<N> {
     let mut chosen: Vec<Candidate<'_, N>> = Vec::new();
-    while chosen.len() < wanted {
-        let rank = |one: &Candidate<'_, N>| {
-            let in_zone = chosen.iter().filter(|other| other.zone == one.zone).count();
-            (one.attendance == Attendance::Gone, one.set, in_zone, !one.votes)
-        };
-        let Some(best) = (0..candidates.len()).min_by_key(|&at| rank(&candidates[at])) else { break };
-        chosen.push(candidates.remove(best));
+    loop {
+        let in_zone = |zone: &str| chosen.iter().filter(|other| other.zone == zone).count();
+        let crowded = chosen.iter().rposition(|one| 2 * in_zone(one.zone) > chosen.len() && outlasts(one.zone));
+        let has_enough = chosen.len() >= wanted || candidates.is_empty();
+        let may_join = |one: &Candidate<'_, N>| !has_enough || crowded.is_some_and(|at| chosen[at].zone != one.zone);
+        let rank =
+            |one: &Candidate<'_, N>| (one.attendance == Attendance::Gone, one.set, in_zone(one.zone), !one.votes);
+        match (
+            (0..candidates.len()).filter(|&at| may_join(&candidates[at])).min_by_key(|&at| rank(&candidates[at])),
+            crowded,
+        ) {
+            (Some(best), _) => chosen.push(candidates.remove(best)),
+            (None, Some(at)) if chosen.iter().any(|one| one.zone != chosen[at].zone) => {
+                candidates.clear();
+                chosen.remove(at);
+            }
+            (None, _) => return chosen.into_iter().map(|one| one.node).collect(),
+        }
     }
-    chosen.into_iter().map(|one| one.node).collect()
 }
 
 #[cfg(test)]
@@ -50,9 +65,22 @@ mod tests {
 
     #[test]
     fn voters_are_spread_over_zones_within_one_set() {
-        assert_eq!(choose_voters(nodes(24, 12), 5), [0, 4, 8, 1, 5]);
-        assert_eq!(choose_voters(nodes(9, 3), 3), [0, 1, 2]);
-        assert_eq!(choose_voters(nodes(4, 4), 9).len(), 4);
+        assert_eq!(choose_voters(nodes(24, 12), 5, |_| true), [0, 4, 8, 1, 5]);
+        assert_eq!(choose_voters(nodes(9, 3), 3, |_| true), [0, 1, 2]);
+        assert_eq!(choose_voters(nodes(4, 4), 9, |_| true).len(), 4);
+    }
+
+    #[test]
+    fn neither_of_two_zones_has_over_half_if_the_data_outlasts_it() {
+        let chosen = |count, outlasts| {
+            let mut nodes = nodes(count, count);
+            nodes.iter_mut().for_each(|one| one.zone = ["a", "b"][one.node % 2]);
+            choose_voters(nodes, 5, |_| outlasts).len()
+        };
+        assert_eq!(
+            [chosen(8, true), chosen(8, false), chosen(5, true), chosen(5, false), chosen(1, true)],
+            [6, 5, 4, 5, 1]
+        );
     }
 
     #[test]
@@ -61,7 +89,7 @@ mod tests {
             let mut nodes = nodes(6, 6);
             [1, 3, 5].iter().for_each(|&node| nodes[node].votes = true);
             nodes[3].attendance = attendance;
-            choose_voters(nodes, wanted)
+            choose_voters(nodes, wanted, |_| true)
         };
         assert_eq!(with(Attendance::Offline, 3), [1, 3, 5]);
         assert_eq!(with(Attendance::Gone, 3), [1, 5, 2]);
