@@ -71,7 +71,7 @@ fn one_drive(directory: &str) -> Result<Location> {
 }
 
 async fn add_drives(options: &Options, drives: &[Location], to: [Option<&str>; 2]) -> Result<Vec<SetId>> {
-    let drives = serde_json::to_string(drives)?;
+    let drives = admin::drives_argument(drives);
     options.call("drive-add", &given(&[("drives", Some(&drives)), ("pool", to[0]), ("set", to[1])])).await
 }
 
@@ -115,7 +115,7 @@ impl Pool {
             Self::Add { pool, set_size } => {
                 let parsed = pools::parse(pool, DEFAULT_PORT)?;
                 ensure!(parsed.len() == 1, "that is {} pools; add one at a time", parsed.len());
-                let paths = serde_json::to_string(&parsed[0])?;
+                let paths = admin::drives_argument(&parsed[0]);
                 let added: Value = options
                     .call("pool-add", &given(&[("drives", Some(&paths)), ("set-size", set_size.as_deref())]))
                     .await?;

@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use drive::SetId;
 use http::header::CONTENT_TYPE;
 use http::{Extensions, HeaderMap, HeaderValue, Method, Uri};
-use master::{AdminHandler, Control, Duty, Master, MasterError, Name, Node, Settings, Transfer};
+use master::{AdminHandler, CallKind, Control, Duty, Master, MasterError, Name, Node, Settings, Transfer};
 use peer::NodeName;
 use s3::IntoS3;
 use s3s::route::S3Route;
@@ -20,8 +20,16 @@ use crate::{bucket, object, status, trash, trees};
 
 pub const CALL_PARAMETER: &str = "shardwell";
 
-/// The calls that a stand-in for the master can answer.
-const READING_CALLS: [&str; 5] = ["status", "object-info", "config-get", "trash-list", "snapshot-list"];
+fn kind_of(call: &str) -> CallKind {
+    match call {
+        "status" | "object-info" | "config-get" | "trash-list" | "snapshot-list" => CallKind::Read,
+        "config-set" | "bucket-set" | "scrub" | "recode" | "drive-drain" | "node-drain" | "pool-drain" => {
+            CallKind::Repeatable
+        }
+        "work-pause" | "work-resume" | "work-cancel" => CallKind::Repeatable,
+        _ => CallKind::Once,
+    }
+}
 
 /// This node, as reports name it.
 #[derive(Clone)]
@@ -108,11 +116,9 @@ async fn answer(master: &Arc<Master>, arguments: &Arguments, here: &Here) -> Out
         "drive-add" => {
             let (pool, set) = (arguments.number("pool")?, arguments.number("set")?);
             let set = pool.map(|pool| SetId { pool, set: set.unwrap_or(1) });
-            json(master.add_drives(arguments.json("drives")?, set).await?)
+            json(master.add_drives(arguments.drives()?, set).await?)
         }
-        "pool-add" => {
-            Ok(json!({ "pool": master.add_pool(arguments.json("drives")?, arguments.number("set-size")?).await? }))
-        }
+        "pool-add" => Ok(json!({ "pool": master.add_pool(arguments.drives()?, arguments.number("set-size")?).await? })),
         call => order(master, call, arguments).await.map(|()| json!({})),
     }
 }
@@ -138,7 +144,7 @@ impl S3Route for Admin {
         let arguments = Arguments::of(query);
         let answer = match arguments.optional(CALL_PARAMETER).unwrap_or_default() {
             "catalog-recover" => self.node.recover_catalog().await.map(|()| json!({}).to_string()),
-            call => match self.node.administer(query.into(), READING_CALLS.contains(&call)).await {
+            call => match self.node.administer(query.into(), kind_of(call)).await {
                 Err(_) if call == "status" => {
                     json(status::waiting(self.node.waiting(), &self.here)).map(|report| report.to_string())
                 }

@@ -1,13 +1,26 @@
 //! A call's arguments, from its query.
 
+use std::path::PathBuf;
 use std::str::FromStr;
 
+use drive::Location;
 use master::{MasterError, Scope, TrashVersion};
+use peer::NodeName;
 use serde::de::DeserializeOwned;
 
 pub type Outcome<T> = Result<T, MasterError>;
 
 pub struct Arguments(Vec<(String, String)>);
+
+/// Nodes in a row that have the same paths share one list of them, so that a large pool fits a query.
+pub fn drives_argument(drives: &[Location]) -> String {
+    let nodes = drives.chunk_by(|a, b| a.node == b.node);
+    let nodes: Vec<(&NodeName, Vec<&PathBuf>)> =
+        nodes.map(|own| (&own[0].node, own.iter().map(|at| &at.path).collect())).collect();
+    let alike =
+        nodes.chunk_by(|a, b| a.1 == b.1).map(|run| (Vec::from_iter(run.iter().map(|(node, _)| node)), &run[0].1));
+    serde_json::json!(Vec::from_iter(alike)).to_string()
+}
 
 impl Arguments {
     pub fn of(query: &str) -> Self {
@@ -39,6 +52,16 @@ impl Arguments {
 
     pub fn json<T: DeserializeOwned>(&self, name: &str) -> Outcome<T> {
         serde_json::from_str(self.get(name)?).map_err(MasterError::refused)
+    }
+
+    pub fn drives(&self) -> Outcome<Vec<Location>> {
+        let mut drives = Vec::new();
+        for (nodes, paths) in self.json::<Vec<(Vec<NodeName>, Vec<PathBuf>)>>("drives")? {
+            for node in nodes {
+                drives.extend(paths.iter().map(|path| Location { node: node.clone(), path: path.clone() }));
+            }
+        }
+        Ok(drives)
     }
 
     pub fn version(&self) -> Outcome<Option<TrashVersion>> {

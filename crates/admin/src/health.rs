@@ -20,7 +20,7 @@ pub fn health_check<'a, B>(
     Some(async move {
         let (is_well, outlasts_node) = match check {
             "live" => (true, true),
-            "ready" => (node.opened().is_ok(), true),
+            "ready" => (node.is_ready(), true),
             "cluster" => node.quorums().await.map(|has| (has.writes, has.writes_without)).unwrap_or_default(),
             _ => node.quorums().await.map(|has| (has.reads, has.reads_without)).unwrap_or_default(),
         };

@@ -10,6 +10,7 @@ mod trash;
 mod trees;
 
 pub use api::{Admin, CALL_PARAMETER, Here};
+pub use arguments::drives_argument;
 pub use bucket::BucketReport;
 pub use health::health_check;
 pub use object::{ExtentReport, ObjectReport, ShardReport};

@@ -27,7 +27,7 @@ pub enum CatalogError {
 pub enum OpenError {
     #[error("no online drive holds the catalog's mirror list")]
     NoList,
-    #[error("read quorum is lost: the catalog needs {needed} drives of {set}, and {found} are online")]
+    #[error("read quorum is lost: the catalog needs {needed} drives of {set}, and has {found}")]
     TooFewDrives { set: SetId, found: usize, needed: usize },
     #[error("read quorum is lost: no online drive holds a whole copy of the catalog's newest log")]
     NoMirror,

@@ -167,7 +167,10 @@ impl Voter {
     /// As the end of its log has it.
     pub fn membership(&self) -> Membership {
         let running = self.raft.get().map(|raft| raft.server_metrics().borrow_watched().membership_config.clone());
-        running.map_or_else(|| self.opened_with.clone(), |stored| stored.membership().clone())
+        // Raft tells of none until its first turn.
+        running
+            .filter(|stored| stored.log_id().is_some())
+            .map_or_else(|| self.opened_with.clone(), |stored| stored.membership().clone())
     }
 
     pub fn status(&self) -> VoterStatus {

@@ -14,7 +14,7 @@ const SMALLEST_SHARE_BYTES: usize = 64 << 10;
 /// If little memory changes hands in this time, it is held by clients that are slow, or have stopped.
 const PATIENCE: Duration = Duration::from_secs(1);
 const MOST_WAITS: usize = 20;
-const FEW_TRANSFERS: usize = 64;
+pub const FEW_TRANSFERS: usize = 64;
 const CROWD_TRANSFERS: usize = 400;
 
 pub struct Budget {

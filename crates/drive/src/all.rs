@@ -13,6 +13,7 @@ use tokio::sync::watch;
 use crate::remote::{Call, Gauges, Label, PATIENCE, RemoteDrive, RemoteNode, Shelf, Stay};
 use crate::{Drive, DriveId, Drives, Finding, Identity, LocalDrive, Location, Reach, ShardDrive};
 
+const NEWS_PATIENCE: Duration = Duration::from_secs(5);
 const POST_EVERY: Duration = Duration::from_millis(250);
 
 pub struct AllDrives {
@@ -78,6 +79,19 @@ impl AllDrives {
     /// Whether the node's drives are known here.
     pub fn has_heard_from(&self, node: &NodeName) -> bool {
         node == self.peers.name() || self.remote.read().nodes.contains_key(node)
+    }
+
+    /// Has these nodes dialled, and gives up on any that is not heard from soon.
+    pub async fn await_hearing_from(&self, nodes: &[NodeName]) {
+        nodes.iter().for_each(|node| self.peers.meet(node));
+        self.await_briefly(|| nodes.iter().all(|node| self.has_heard_from(node))).await;
+    }
+
+    /// For what follows from the drives, and should hold in a moment.
+    pub async fn await_briefly(&self, holds: impl Fn() -> bool) {
+        let mut changes = self.changes();
+        let wait = async { while !holds() && changes.changed().await.is_ok() {} };
+        let _ = tokio::time::timeout(NEWS_PATIENCE, wait).await;
     }
 
     pub fn is_here(&self, at: &Location) -> bool {

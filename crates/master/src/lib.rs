@@ -23,6 +23,7 @@ mod record;
 mod settings;
 mod work;
 
+pub use cluster::CallKind;
 pub use error::{MasterError, StartError};
 pub use fleet::{
     Boot, CommandLine, DriveHealth, Health, Member, Membership, NodeHealth, Quorums, SetHealth, State, Waiting,

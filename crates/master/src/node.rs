@@ -10,7 +10,7 @@ use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use peer::NodeName;
 
-use crate::cluster::{Call, Cluster};
+use crate::cluster::{Call, CallKind, Cluster};
 use crate::fleet::Topology;
 use crate::{Master, MasterError, Namespace, Quorums, Waiting};
 
@@ -76,6 +76,11 @@ impl Node {
         self.opened.get().ok_or_else(|| self.waiting())
     }
 
+    /// Whether a load balancer should send requests here.
+    pub fn is_ready(&self) -> bool {
+        self.opened.get().is_some() && self.cluster.get().is_none_or(|cluster| cluster.can_answer())
+    }
+
     /// Why no master can be asked.
     pub fn waiting(&self) -> Waiting {
         match self.cluster.get().filter(|_| self.opened.get().is_some()) {
@@ -103,10 +108,9 @@ impl Node {
         let _ = self.remember.set((here, Box::new(remember)));
     }
 
-    /// `only_reads` lets a stand-in answer, and the call be made again.
-    pub async fn administer(&self, query: String, only_reads: bool) -> Result<String, MasterError> {
+    pub async fn administer(&self, query: String, kind: CallKind) -> Result<String, MasterError> {
         match (self.cluster.get(), self.master.get()) {
-            (Some(cluster), _) => cluster.ask(Call::Admin { query, only_reads }).await,
+            (Some(cluster), _) => cluster.ask(Call::Admin { query, kind }).await,
             (None, Some(master)) => (self.admin)(master.clone(), query).await,
             (None, None) => {
                 Err(MasterError::unavailable("the store is starting, or has lost read quorum; see `shardwell status`"))

@@ -1,3 +1,5 @@
+use std::time::Duration;
+
 use futures::future::join_all;
 
 use crate::harness::*;
@@ -16,12 +18,19 @@ async fn any_node_can_be_killed_or_paused_under_load() {
                 cluster[victim].pause()
             }
             load.goes_on().await;
-            if is_killed { cluster.start([victim]).await } else { cluster[victim].resume() }
+            if is_killed {
+                cluster.start([victim]).await
+            }
         };
         load.during(&gateways, outage).await;
-        // A master that wakes up deposed must not answer from what it knew.
-        load.verify(&cluster[victim].s3).await;
+        // A master that wakes up deposed must not answer the requests that have queued up from what it knew.
+        let (s3, wake) = (&cluster[victim].s3, async {
+            tokio::time::sleep(std::time::Duration::from_millis(50)).await;
+            cluster[victim].resume();
+        });
+        tokio::join!(load.verify_never_stale(s3), wake);
         cluster.await_healthy().await;
+        load.verify(s3).await;
     }
     // So each stale shard has been repaired.
     cluster.kill(1);
@@ -158,4 +167,25 @@ async fn a_stopping_node_waits_for_a_slow_upload_that_needs_it() {
     upload.write_all(&body[3 * MIB..]).await.unwrap();
     Answer::ending(upload).await.expect(200);
     assert!(cluster[2].exit_status().await.success());
+}
+
+#[tokio::test]
+async fn a_slow_upload_outlasts_the_crash_of_each_other_node_in_turn() {
+    use tokio::io::AsyncWriteExt;
+    let mut cluster = Cluster::new(3, 1, "").await;
+    let body = random_bytes(1, 7 * MIB);
+    let mut upload = cluster[1].s3.put("key", "").begin(body.len()).await;
+
+    for piece in [&body[..MIB], &body[MIB..4 * MIB]] {
+        upload.write_all(piece).await.unwrap();
+        // The restarts alone may be too quick to make the upload a slow one.
+        tokio::time::sleep(Duration::from_secs(1)).await;
+        for node in [2, 3] {
+            cluster.start([node]).await;
+            cluster.await_healthy().await;
+        }
+    }
+    upload.write_all(&body[4 * MIB..]).await.unwrap();
+    Answer::ending(upload).await.expect(200);
+    assert!(cluster[2].s3.get("key").await.expect(200).body == body);
 }

@@ -24,7 +24,7 @@ async fn nodes_start_in_any_order_and_spread_each_chunk_over_their_zones() {
     assert_eq!((&status["can_lose"], &status["can_lose_and_write"], cluster.voters().len()), (&margin, &margin, 4));
 
     (1..=4).for_each(|node| cluster.kill(node));
-    cluster.launch(4).await.await_log(&format!("no master without more of {first}")).await;
+    cluster.launch(4).await.await_log(&format!("out of reach: {first}")).await;
     cluster.start([3, 2]).await;
     samples.add(&cluster[3].s3).await;
     samples.verify(&cluster[2].s3).await;

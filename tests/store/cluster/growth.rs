@@ -88,6 +88,8 @@ async fn a_store_on_one_machine_becomes_a_cluster_when_it_is_given_urls() {
     cluster.start([1, 2]).await;
     cluster[2].text(&format!("node add {}", cluster.pool("2", 2)));
     eventually("two voters", async || cluster.voters().len() == 2).await;
+    eventually("the old data is spread", async || cluster.spread("sample-5") == [1, 1]).await;
+    cluster.await_healthy().await;
     samples.verify(&cluster[2].s3).await;
     cluster.kill(1);
     assert!(cluster.site(1).refusal("serve d{1...2}").contains("part of a cluster"));
@@ -104,4 +106,23 @@ async fn a_node_with_most_of_the_drives_can_be_lost() {
     cluster.start(1..=3).await;
     samples.add(&cluster[2].s3).await;
     samples.verify(&cluster[1].s3).await;
+}
+
+#[tokio::test]
+async fn nodes_that_no_command_line_names_find_each_other() {
+    let mut cluster = Cluster::new(1, 2, "").await;
+    let samples = Samples::stored_in(&cluster[1].s3).await;
+    cluster.start(2..=4).await;
+    cluster[1].text(&format!("pool add {}", cluster.pool("{2...4}", 1)));
+    cluster[2].text("pool drain 1 --wait");
+    (1..=4).for_each(|node| cluster.kill(node));
+    cluster.start([3, 4]).await;
+    samples.verify(&cluster[3].s3).await;
+
+    // It knows only one of them, who need not be the master.
+    let follower = 7 - cluster.master().await;
+    cluster.line = [follower, 5].map(|node| format!("http://{}{HOME}/d1", cluster.name(node))).join(" ");
+    std::fs::create_dir(cluster.site(5).drive(1)).unwrap();
+    cluster.start([5]).await;
+    samples.verify(&cluster[5].s3).await;
 }

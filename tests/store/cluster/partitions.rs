@@ -89,7 +89,7 @@ async fn a_node_that_is_cut_off_in_either_direction_answers_nothing_and_the_rest
         };
         load.during(&cluster.gateways_but(victim), partition).await;
         network.heal();
-        cluster[victim].await_health("healthy").await;
+        cluster.await_healthy().await;
         assert_eq!(s3.get("key").await.expect(200).text(), "new");
     }
     load.verify(&cluster[1].s3).await;

@@ -99,8 +99,19 @@ impl Cluster {
         found.unwrap()
     }
 
+    /// Also waits until each node reaches every other.
     pub async fn await_healthy(&self) {
         self.any().await_health("healthy").await;
+        for (&node, server) in &self.nodes {
+            for other in self.nodes.keys().filter(|&&other| other != node) {
+                let [online, offline] = ["online", "offline"].map(|state| format!("{} is {state}", self.name(other)));
+                eventually(&online, async || {
+                    let log = server.log();
+                    log.rfind(&online) > log.rfind(&offline)
+                })
+                .await;
+            }
+        }
     }
 
     pub fn gateways_but(&self, left_out: usize) -> Vec<S3> {

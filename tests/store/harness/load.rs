@@ -52,6 +52,16 @@ impl Load {
         eventually("the load goes on", async || self.expected.borrow().len() >= goal).await;
     }
 
+    /// The latest changes are seen, or else the node says that it cannot answer.
+    pub async fn verify_never_stale(&self, s3: &S3) {
+        for number in self.rounds.get().saturating_sub(4)..self.rounds.get() {
+            let key = format!("load-{number}");
+            let expected = if self.expected.borrow()[&key].is_some() { 200 } else { 404 };
+            let status = s3.object("HEAD", &key).await.status;
+            assert!(status == expected || status == 503, "{key} has {status}");
+        }
+    }
+
     pub async fn verify(&self, s3: &S3) {
         let kept: Vec<_> =
             self.expected.borrow().iter().filter_map(|(key, body)| Some((key.clone(), body.clone()?))).collect();

@@ -19,7 +19,7 @@ pub const KIB: usize = 1 << 10;
 pub const MIB: usize = 1 << 20;
 
 /// Only there to end a test that has hung. Nothing should come near it.
-pub const PATIENCE: Duration = Duration::from_secs(25);
+pub const PATIENCE: Duration = Duration::from_secs(90);
 
 pub fn random_bytes(seed: u64, length: usize) -> Bytes {
     let mut bytes = vec![0; length];

@@ -27,7 +27,7 @@ pub(crate) use calls::Call;
 pub use seating::Seating;
 
 const POST_EVERY: Duration = Duration::from_millis(100);
-const REOPEN_EVERY: Duration = Duration::from_secs(5);
+const REOPEN_EVERY: Duration = Duration::from_secs(2);
 
 pub struct Host {
     options: Options,
@@ -56,6 +56,8 @@ pub(crate) struct Notice {
     /// Enough voters are within its reach to elect a master.
     sees_majority: bool,
     is_stopping: bool,
+    /// The nodes of the group, which a newcomer may not have on its command line.
+    nodes: Vec<NodeName>,
 }
 
 impl Host {
@@ -146,7 +148,7 @@ impl Host {
 
     /// For a store on one machine, once it is open. `None` if its catalog has other voters.
     pub fn sole_mandate(self: &Arc<Self>) -> Option<Arc<Catalog>> {
-        let voter = self.voter().filter(|voter| voter.membership().voter_ids().all(|id| id == voter.id))?;
+        let voter = self.voter().filter(|voter| voter.membership().voter_ids().eq([voter.id]))?;
         Some(Catalog::new(self, voter, Mandate::Sole, 0))
     }
 
@@ -163,8 +165,9 @@ impl Host {
 
     async fn keep_posting(self: Arc<Self>) {
         loop {
-            let heard = self.network.board.posts().values().map(|posted| posted.value.era).max().unwrap_or_default();
-            let era = self.note_era(heard);
+            let posts = self.network.board.posts();
+            posts.values().flat_map(|posted| &posted.value.nodes).for_each(|node| self.network.peers.meet(node));
+            let era = self.note_era(posts.values().map(|posted| posted.value.era).max().unwrap_or_default());
             if let Some(voter) = self.voter() {
                 self.tend(&voter, era).await;
             }
@@ -181,7 +184,7 @@ impl Host {
             tracing::warn!("this node closes its copy of the catalog, because {cause}");
             return self.stop_voter();
         }
-        voter.membership().nodes().for_each(|(_, node)| self.network.peers.meet(&NodeName::new(&node.addr)));
+
         let is_bare = voter.storage.mirrors.is_bare();
         let since = self.state.lock().bare_since.unwrap_or_else(Instant::now);
         self.state.lock().bare_since = is_bare.then_some(since);
@@ -190,8 +193,16 @@ impl Host {
 
     fn post(&self) {
         let (voter, era, is_stopping) = (self.voter(), self.state.lock().era, self.is_stopping.load(Relaxed));
-        let sees_majority = voter.as_ref().is_some_and(|voter| self.sees_majority(&voter.membership()));
-        self.network.board.post(Notice { era, voter: voter.map(|voter| voter.status()), sees_majority, is_stopping });
+        let membership = voter.as_ref().map(|voter| voter.membership()).unwrap_or_default();
+        let (sees_majority, nodes) =
+            (self.sees_majority(&membership), membership.nodes().map(|(_, node)| NodeName::new(&node.addr)).collect());
+        self.network.board.post(Notice {
+            era,
+            voter: voter.map(|voter| voter.status()),
+            sees_majority,
+            nodes,
+            is_stopping,
+        });
     }
 
     /// The voters that are within reach and open, with their nodes.

@@ -119,6 +119,8 @@ pub async fn known_voters(drives: &AllDrives, era: Era) -> Result<KnownVoters, O
     let held: Result<Vec<_>, _> =
         join_all(drives.local.online().into_iter().map(lists_on)).await.into_iter().flatten().collect();
     let lists: Vec<MirrorList> = held?.into_iter().flatten().map(|(_, list)| list).collect();
+    // These may be the only word of the nodes that joined while the store ran, and their drives hold lists too.
+    lists.iter().for_each(|list| drives.peers.meet(&list.node));
     let era = lists.iter().map(|list| list.era).fold(era, Era::max);
     let own = lists.iter().filter(|list| list.era == era && list.may_run_here(drives));
     let own: BTreeSet<(u64, VoterId)> = own.map(|list| (list.birth, list.voter)).collect();
@@ -141,6 +143,18 @@ impl MirrorList {
         self.node == *drives.peers.name() || has_moved
     }
 
+    /// Its drives here could be a copy of those that it still runs on.
+    fn has_left_old_node(&self, drives: &AllDrives) -> bool {
+        let (peers, old) = (&drives.peers, &self.node);
+        if old == peers.name() || !old.is_in_cluster() || !peers.name().is_in_cluster() {
+            true
+        } else if drives.has_heard_from(old) {
+            self.mirrors.iter().all(|one| drives.get(one.drive).is_some())
+        } else {
+            !peers.may_be_foreign(old) && peers.problem(old).is_some()
+        }
+    }
+
     pub async fn load(drives: &AllDrives, voter: VoterId) -> Result<Self, OpenError> {
         let held = join_all(drives.online().into_iter().map(|drive| read(drive, list_name(voter)))).await;
         let held: Vec<_> = held.into_iter().collect::<Result<Vec<_>, _>>()?.into_iter().flatten().collect();
@@ -149,7 +163,7 @@ impl MirrorList {
         let knows_last_run = |((_, drive), own): &((SetId, DriveId), Self)| {
             own.generation.run == list.generation.run && drives.local.is_online(*drive)
         };
-        let is_here = list.may_run_here(drives) && held.iter().any(knows_last_run);
+        let is_here = list.may_run_here(drives) && list.has_left_old_node(drives) && held.iter().any(knows_last_run);
         is_here.then(|| Self { node: here.clone(), ..list }).ok_or(OpenError::NoMirror)
     }
 

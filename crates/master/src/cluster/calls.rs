@@ -45,13 +45,13 @@ pub enum Call {
     IsNeededByWriters,
     Admin {
         query: String,
-        only_reads: bool,
+        kind: Kind,
     },
     Recover,
 }
 
 /// Who may answer a call, and what is done when the answer does not come.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Kind {
     /// A stand-in will do. It is asked again.
     Read,
@@ -73,15 +73,13 @@ impl Call {
         use Call::*;
         match self {
             Bucket(..) | ListBuckets(..) | Read(..) | List(..) | Upload(..) | ListUploads(..) => Kind::Read,
-            Heartbeat(_) | Admit(_) | Quorums | IsNeededByWriters | Recover | Admin { only_reads: true, .. } => {
-                Kind::Read
-            }
+            Heartbeat(_) | Admit(_) | Quorums | IsNeededByWriters | Recover => Kind::Read,
             Protection(..) | Grant(..) | Configure(..) => Kind::Repeatable,
             CreateBucket(..) | DeleteBucket(_) | Put(..) | Append(..) | Rename(_) | Copy(..) | Delete(..) => {
                 Kind::Ticketed
             }
             BeginUpload(..) | PutPart(..) | CompleteUpload(..) | AbortUpload(_) => Kind::Ticketed,
-            Admin { only_reads: false, .. } => Kind::Once,
+            Admin { kind, .. } => *kind,
         }
     }
 }

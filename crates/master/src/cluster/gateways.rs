@@ -61,7 +61,10 @@ impl Master {
         released.into_iter().for_each(|chunk| self.release(chunk));
         news.damaged.into_iter().for_each(|(shard, error)| self.report(shard, error));
         news.read_around.into_iter().for_each(|chunk| self.read_around(chunk));
-        self.gateways.0.lock().insert(from.clone(), Heard { at: Instant::now(), uses, is_busy });
+        match uses {
+            Some(uses) => self.gateways.0.lock().insert(from.clone(), Heard { at: Instant::now(), uses, is_busy }),
+            None => self.gateways.0.lock().remove(from),
+        };
         let own = (self.office(), self.epoch.load(Relaxed));
         Word { stamp: own, moment: self.readers.now(), topology: (stamp != Some(own)).then(|| self.topology()) }
     }

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::mem::take;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -29,6 +29,8 @@ const SHORTEST_BEAT: Duration = Duration::from_millis(10);
 #[derive(Default)]
 pub struct Heartbeat {
     pub readers: Readers,
+    /// The node is stopping, and its last request has ended.
+    pub has_no_clients: AtomicBool,
     leased: Mutex<Vec<ChunkId>>,
     news: Mutex<News>,
     has_news: Notify,
@@ -51,7 +53,8 @@ pub type Stamp = (Office, u64);
 pub struct Report {
     pub leased: Vec<ChunkId>,
     pub news: News,
-    pub uses: Uses,
+    /// `None` once it will read no more.
+    pub uses: Option<Uses>,
     pub is_busy: bool,
     pub stamp: Option<Stamp>,
 }
@@ -75,7 +78,8 @@ impl Cluster {
     pub(super) async fn keep_beating(self: Arc<Self>, chunks: Arc<ChunkStore>) {
         let (own, mut traffic, mut stamp) = (&self.heartbeat, Traffic::of(&chunks), None);
         loop {
-            let (leased, news, uses) = (own.leased.lock().clone(), take(&mut *own.news.lock()), own.readers.uses());
+            let (leased, news) = (own.leased.lock().clone(), take(&mut *own.news.lock()));
+            let uses = (!own.has_no_clients.load(Relaxed)).then(|| own.readers.uses());
             let report = Report { leased, news, uses, is_busy: traffic.is_heavy(&chunks), stamp };
             if let Ok(Word { stamp: heard, moment, topology }) = self.ask(Call::Heartbeat(report)).await {
                 if heard.0.is_master {
@@ -111,6 +115,9 @@ impl Cluster {
         let mut changes = self.drives.changes();
         loop {
             self.listed.iter().chain(self.node.topology().nodes()).for_each(|node| self.drives.peers.meet(node));
+            let is_expected = self.host.expects_master() && self.office().is_none_or(|(office, _)| !office.is_master);
+            let since = self.expects_master_since.lock().unwrap_or_else(Instant::now);
+            *self.expects_master_since.lock() = is_expected.then_some(since);
             if timeout(BEAT, changes.changed()).await.is_ok() {
                 self.heartbeat.begin_epoch();
             }

@@ -64,7 +64,7 @@ impl Boot {
                     founded => return founded.map(|master| master.catalog.ended.cancel()),
                 },
             };
-            self.say_waiting(reason, findings.into_iter().map(|(path, finding)| (path, Some(finding))));
+            self.say_waiting(reason, []);
             let _ = timeout(LOOK_EVERY * 2, cluster.board.changes().changed()).await;
         }
     }
@@ -110,7 +110,7 @@ impl Boot {
                 }
             };
             match admission {
-                Ok(Admission { may_serve, waits_for }) => {
+                Ok(Admission { may_serve, waits_for, online }) => {
                     // With no majority to go by, it may be this node that has the wrong drives.
                     let has_master = cluster.office().is_some_and(|(office, _)| office.is_master);
                     if chunks.is_some()
@@ -122,6 +122,7 @@ impl Boot {
                         continue;
                     }
                     if let Some(chunks) = chunks.take_if(|_| may_serve) {
+                        cluster.drives.await_hearing_from(&online).await;
                         self.apply_settings(|name, value| cluster.ask(Call::Configure(name.into(), value))).await?;
                         self.node.open(cluster.clone(), chunks);
                     }

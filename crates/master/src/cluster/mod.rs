@@ -5,6 +5,7 @@
 //! `heartbeat` carries what needs no answer. `join` is how a node gets there.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use catalog::Host;
@@ -23,7 +24,7 @@ mod office;
 mod route;
 mod tickets;
 
-pub use calls::Call;
+pub use calls::{Call, Kind as CallKind};
 pub use gateways::Gateways;
 use heartbeat::Heartbeat;
 use office::Notice;
@@ -45,6 +46,8 @@ pub struct Cluster {
     master: RwLock<Option<Arc<Master>>>,
     /// When a master last answered a heartbeat.
     led_until: Mutex<Instant>,
+    /// Since when enough voters have been there for an election, and yet no master within reach.
+    expects_master_since: Mutex<Option<Instant>>,
     tickets: Tickets,
     heartbeat: Heartbeat,
 }
@@ -62,6 +65,7 @@ impl Cluster {
             listed,
             master: RwLock::default(),
             led_until: Instant::now().into(),
+            expects_master_since: Mutex::default(),
             tickets: Tickets::new(u64::from_le_bytes(boot.seams.random.bytes())),
             heartbeat: Heartbeat::default(),
         });
@@ -75,6 +79,7 @@ impl Cluster {
 
     /// Hands over what this node does for the others, so that its end fails no request and leaves no chunk short.
     pub async fn leave(&self) {
+        self.heartbeat.has_no_clients.store(true, Relaxed);
         self.drives.announce_stop();
         self.host.hand_over().await;
         for waits in 0..MOST_QUIET_WAITS {

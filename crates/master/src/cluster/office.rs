@@ -148,7 +148,8 @@ impl Cluster {
         ticket: Option<Ticket>,
         call: Call,
     ) -> Option<Vec<u8>> {
-        let kind = call.kind();
+        // A layout or a lease is only a step towards a commit, which a deposed master cannot make.
+        let (kind, is_a_step) = (call.kind(), matches!(call, Call::Protection(..) | Call::Grant(..)));
         // Half of the voters know the names, but it takes half of the shards to be a side that answers.
         if master.catalog.is_stand_in()
             && call.reads_names()
@@ -163,9 +164,7 @@ impl Cluster {
             Some(ticket) => master.answers.once(from, ticket, work).await,
             None => (work.await, false),
         };
-        // A layout or a lease is only a step towards a commit, which a deposed master cannot make.
-        let is_preliminary =
-            kind == Kind::Repeatable && matches!(record::decode(&answer), Ok(Ok::<(), MasterError>(())));
+        let is_preliminary = is_a_step && matches!(record::decode(&answer), Ok(Ok::<(), MasterError>(())));
         if !is_committed && !is_preliminary {
             early.unwrap_or_else(|| master.catalog.confirm()).await.ok()?;
         }

@@ -27,6 +27,19 @@ impl Cluster {
         offices.max_by_key(|&(office, _)| office).map(|(office, posted)| (office, posted.clone()))
     }
 
+    /// A node that has just started, or come back within reach of others, is given the time of an election.
+    fn is_hopeless(&self) -> bool {
+        let expected_since = *self.expects_master_since.lock();
+        let is_awaited =
+            self.host.expects_master() && expected_since.is_none_or(|since| since.elapsed() < PATIENCE / 2);
+        !is_awaited && self.led_until.lock().elapsed() > HOPE
+    }
+
+    /// Whether a read would be answered, now or after an election.
+    pub(crate) fn can_answer(&self) -> bool {
+        self.office().is_some() || self.led_until.lock().elapsed() < HOPE
+    }
+
     /// The call is kept until it is answered, and with it the leases of what it commits.
     pub(crate) async fn ask<T: DeserializeOwned>(&self, call: Call) -> Result<T, MasterError> {
         let kind = call.kind();
@@ -53,7 +66,7 @@ impl Cluster {
                     Some(Verdict::Deposed) | None => may_have_run |= matches!(kind, Kind::Ticketed | Kind::Once),
                 }
             }
-            let is_hopeless = found.is_none() && !self.host.expects_master() && self.led_until.lock().elapsed() > HOPE;
+            let is_hopeless = found.is_none() && self.is_hopeless();
             let is_late = failing_since.get_or_insert_with(Instant::now).elapsed() > PATIENCE;
             if may_have_run && (is_hopeless || is_late || kind == Kind::Once) {
                 return Err(MasterError::unavailable(
@@ -62,7 +75,7 @@ impl Cluster {
             } else if is_hopeless || is_late {
                 let which = if kind == Kind::Read { "read" } else { "write" };
                 return Err(MasterError::unavailable(format!(
-                    "{which} quorum is lost: too few of the catalog's voters are within reach; see `shardwell status`"
+                    "{which} quorum is lost: no master is within this node's reach; see `shardwell status`"
                 )));
             }
             let _ = timeout(RETRY_EVERY, self.board.changes().changed()).await;
@@ -81,7 +94,11 @@ impl Cluster {
         let own = self.host.problem().map(|problem| format!("; this node has no copy of the catalog open: {problem}"));
         match absentees.is_empty() {
             true => format!("no master has been elected yet{}", own.unwrap_or_default()),
-            false => format!("there is no master without more of {}{}", absentees.join(", "), own.unwrap_or_default()),
+            false => format!(
+                "there is no master, and these nodes are out of reach: {}{}",
+                absentees.join(", "),
+                own.unwrap_or_default()
+            ),
         }
     }
 }

@@ -18,11 +18,16 @@ pub struct Admission {
     pub may_serve: bool,
     /// While there is something, the node asks again.
     pub waits_for: Option<String>,
+    /// The nodes that the master reaches. The caller should too, before it serves.
+    pub online: Vec<NodeName>,
 }
 
 impl Master {
     pub(crate) async fn admit(&self, node: &NodeName, line: CommandLine) -> Result<Admission, MasterError> {
-        let wait = |reason: &str| Ok(Admission { may_serve: false, waits_for: Some(reason.into()) });
+        let online: Vec<NodeName> =
+            self.topology().nodes().into_iter().filter(|node| self.drives.has_heard_from(node)).cloned().collect();
+        let wait =
+            |reason: &str| Ok(Admission { may_serve: false, waits_for: Some(reason.into()), online: Vec::new() });
         if self.topology().is_founding {
             return wait("the new store's catalog is being copied to its voters");
         } else if !self.drives.has_heard_from(node) {
@@ -30,7 +35,7 @@ impl Master {
         } else if self.catalog.is_stand_in() && self.check_readable().is_err() {
             return wait(&format!("too few drives are online to read; {}", self.absent_nodes()));
         } else if self.catalog.is_stand_in() {
-            return Ok(Admission { may_serve: true, waits_for: None });
+            return Ok(Admission { may_serve: true, waits_for: None, online });
         }
         let configuring = self.configuring.lock().await;
         self.presence.lock().lines.insert(node.clone(), line.clone());
@@ -51,7 +56,7 @@ impl Master {
             None => None,
         };
         drop(configuring);
-        Ok(Admission { may_serve: true, waits_for })
+        Ok(Admission { may_serve: true, waits_for, online })
     }
 
     fn absent_nodes(&self) -> String {

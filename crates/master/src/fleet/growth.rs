@@ -1,7 +1,5 @@
 //! Adding drives, nodes and pools to a running store.
 
-use std::time::Duration;
-
 use drive::{DriveId, Finding, Location, Reach, SetId};
 use erasure::LayoutError;
 
@@ -11,17 +9,6 @@ use crate::{Master, MasterError, Settings};
 
 /// With more, chunks are spread in so many ways that the census grows with their number.
 const MOST_MEMBERS: usize = 64;
-/// For another node to be dialled, or to hear of its new drives.
-const PATIENCE: Duration = Duration::from_secs(5);
-
-async fn await_briefly(holds: impl Fn() -> bool) {
-    let wait = async {
-        while !holds() {
-            tokio::time::sleep(PATIENCE / 250).await;
-        }
-    };
-    let _ = tokio::time::timeout(PATIENCE, wait).await;
-}
 
 impl Master {
     /// Whether every set can carry the settings and each bucket's own layout.
@@ -46,9 +33,9 @@ impl Master {
 
     /// The topology, less any drained drives at these places, so that they can be used again.
     async fn make_way(&self, places: &[Location]) -> Result<Topology, MasterError> {
-        let (mut topology, peers) = (Topology::clone(&self.topology()), &self.drives.peers);
-        places.iter().try_for_each(|at| self.check_kind_of(at).map(|()| peers.meet(&at.node)))?;
-        await_briefly(|| places.iter().all(|at| peers.problem(&at.node).is_none())).await;
+        let mut topology = Topology::clone(&self.topology());
+        places.iter().try_for_each(|at| self.check_kind_of(at))?;
+        self.drives.await_hearing_from(&Vec::from_iter(places.iter().map(|at| at.node.clone()))).await;
         for at in places {
             if topology.member_at(at).is_some_and(|member| member.membership == Membership::Drained)
                 && matches!(self.drives.survey(at).await, Finding::Drive(_) | Finding::InUse)
@@ -79,7 +66,7 @@ impl Master {
             .for_each(|one| self.drives.local.forget(&one.location.path));
         pools::format(&new, self.drives.local.store(), &self.drives).await.map_err(MasterError::refused)?;
         self.adopt(topology).await?;
-        await_briefly(|| new.iter().all(|member| self.drives.is_online(member.drive))).await;
+        self.drives.await_briefly(|| new.iter().all(|member| self.drives.is_online(member.drive))).await;
         self.edit_agenda(|agenda| agenda.is_rebalance_cancelled = false).await
     }
 

@@ -30,6 +30,22 @@ fn order(group: u64, task: Task, surplus: f64) -> Order {
 type Movable<'a> = Vec<(u64, &'a Tally)>;
 
 impl SetView {
+    /// Chunks from before the set gained nodes or zones may crowd the old ones, however even the drives' use is.
+    fn respread(&self, groups: &Movable) -> Option<Order> {
+        let can_differ = self.members.iter().any(|member| member.node != self.members[0].node);
+        let usual = can_differ.then(|| self.crowding(self.size.into()))?;
+        groups.iter().find_map(|&(group, tally)| {
+            let mut holders: Vec<&DriveView> =
+                tally.group.holders.iter().filter_map(|&drive| self.member(drive)).collect();
+            let shards = tally.group.layout.shards();
+            let [zone, node] = if shards == usize::from(self.size) { usual } else { self.crowding(shards) };
+            let crowds = |drive: &&DriveView| matches!(drive.neighbours(&holders), [z, n] if z > zone || n > node);
+            let from = holders.swap_remove(holders.iter().position(crowds)?).id;
+            let to = by_fill(self.spares(&holders, shards), |drive| drive.fill()).first()?.id;
+            Some(order(group, Task::Shift { from, to, most_shard_bytes: u64::MAX }, tally.shard_bytes as f64))
+        })
+    }
+
     fn shift(&self, groups: &Movable) -> Option<Order> {
         let drives = by_fill(self.open().collect(), |drive| drive.fill());
         let shift = |from: &DriveView, to: &DriveView| {
@@ -76,6 +92,9 @@ impl Fleet {
                 })
             };
             orders.extend(sets.iter().find_map(move_to));
+        }
+        if orders.is_empty() {
+            orders.extend(sets.iter().filter_map(|(set, _)| set.respread(movable.get(&set.id)?)));
         }
         orders
     }
