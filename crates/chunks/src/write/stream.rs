@@ -101,12 +101,14 @@ impl Streamer {
 
     /// Takes a stripe's bytes again, for a chunk that may have another layout.
     async fn start_over(&mut self, sink: &mut Sink, stripe: Stripe) -> Result<(), WriteError> {
-        let (Stripe { buffer, filled, charge, .. }, mut at) = (stripe, 0);
+        let (Stripe { buffer, filled, charge, began, .. }, mut at) = (stripe, 0);
         drop(charge);
         sink.unplaced += filled as u64;
         while at < filled {
             let (block, within) = (at / PAYLOAD_BYTES * BLOCK_BYTES, at % PAYLOAD_BYTES);
             at += self.take(sink, &buffer[block + within..][..(PAYLOAD_BYTES - within).min(filled - at)]).await?;
+            // The upload is as slow as before, however fast these bytes are copied.
+            self.filling.as_mut().expect("bytes were just taken").began = began;
         }
         Ok(())
     }
