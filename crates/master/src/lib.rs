@@ -10,6 +10,7 @@
 
 mod cluster;
 mod commit;
+mod epochs;
 mod error;
 mod fleet;
 mod ids;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::io;
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use catalog::{Catalog, View};
 use chunks::WriteError;
@@ -16,6 +16,7 @@ use tokio::sync::{Notify, mpsc};
 use crate::StartError;
 use crate::cluster::{Answers, Gateways};
 use crate::commit::{Change, Counters, Proposal, QUEUED_CHANGES, Totals};
+use crate::epochs::Epochs;
 use crate::fleet::{Presence, Topology};
 use crate::ids::Ids;
 use crate::ledger::{Census, Leases};
@@ -43,8 +44,7 @@ pub struct Master {
 
     /// Held while settings or topology change, since each limits the other.
     pub(crate) configuring: tokio::sync::Mutex<()>,
-    pub(crate) epoch: AtomicU64,
-    pub(crate) has_new_epoch: Notify,
+    pub(crate) epochs: Epochs,
     pub(crate) has_new_topology: Notify,
     pub(crate) write_quorum: RwLock<Result<(), WriteError>>,
     pub(crate) highest_parity: AtomicUsize,
@@ -127,8 +127,7 @@ impl Master {
             census: loaded.census.into(),
             totals: loaded.counters.totals.into(),
             configuring: ().into(),
-            epoch: AtomicU64::new(0),
-            has_new_epoch: Notify::new(),
+            epochs: Epochs::default(),
             has_new_topology: Notify::new(),
             write_quorum: Ok(()).into(),
             highest_parity: AtomicUsize::new(0),

@@ -1,7 +1,6 @@
 //! The master's side of the heartbeats: what each gateway last said.
 
 use std::collections::BTreeMap;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use chunks::ChunkMaster;
@@ -65,7 +64,7 @@ impl Master {
             Some(uses) => self.gateways.0.lock().insert(from.clone(), Heard { at: Instant::now(), uses, is_busy }),
             None => self.gateways.0.lock().remove(from),
         };
-        let own = (self.office(), self.epoch.load(Relaxed));
+        let own = (self.office(), self.epochs.current().0);
         Word { stamp: own, moment: self.readers.now(), topology: (stamp != Some(own)).then(|| self.topology()) }
     }
 }

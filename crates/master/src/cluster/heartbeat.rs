@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::mem::take;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -18,6 +18,7 @@ use tokio::time::{Instant, sleep, timeout};
 use super::office::Office;
 use super::{Call, Cluster};
 use crate::Membership;
+use crate::epochs::Epochs;
 use crate::fleet::Topology;
 use crate::ledger::MOST_REPORTS;
 use crate::work::{Moment, Readers, Traffic, Uses};
@@ -34,8 +35,7 @@ pub struct Heartbeat {
     leased: Mutex<Vec<ChunkId>>,
     news: Mutex<News>,
     has_news: Notify,
-    epoch: AtomicU64,
-    has_new_epoch: Notify,
+    epochs: Epochs,
 }
 
 /// What is lost on the way does no harm: a lease runs out, and damage is met again.
@@ -67,13 +67,6 @@ pub struct Word {
     pub topology: Option<Arc<Topology>>,
 }
 
-impl Heartbeat {
-    fn begin_epoch(&self) {
-        self.epoch.fetch_add(1, Relaxed);
-        self.has_new_epoch.notify_one();
-    }
-}
-
 impl Cluster {
     pub(super) async fn keep_beating(self: Arc<Self>, chunks: Arc<ChunkStore>) {
         let (own, mut traffic, mut stamp) = (&self.heartbeat, Traffic::of(&chunks), None);
@@ -87,7 +80,7 @@ impl Cluster {
                     own.readers.move_on_to(moment);
                 }
                 if let Some(topology) = topology {
-                    own.begin_epoch();
+                    own.epochs.begin();
                     self.follow(topology);
                 }
                 stamp = Some(heard);
@@ -114,12 +107,12 @@ impl Cluster {
     pub(super) async fn keep_watch(self: Arc<Self>) {
         let mut changes = self.drives.changes();
         loop {
-            self.listed.iter().chain(self.node.topology().nodes()).for_each(|node| self.drives.peers.meet(node));
+            self.known_nodes().iter().for_each(|node| self.drives.peers.meet(node));
             let is_expected = self.host.expects_master() && self.office().is_none_or(|(office, _)| !office.is_master);
             let since = self.expects_master_since.lock().unwrap_or_else(Instant::now);
             *self.expects_master_since.lock() = is_expected.then_some(since);
             if timeout(BEAT, changes.changed()).await.is_ok() {
-                self.heartbeat.begin_epoch();
+                self.heartbeat.epochs.begin();
             }
         }
     }
@@ -142,11 +135,11 @@ impl ChunkMaster for Cluster {
     }
 
     fn epoch(&self) -> Epoch {
-        Epoch(self.heartbeat.epoch.load(Relaxed))
+        self.heartbeat.epochs.current()
     }
 
     async fn await_new_epoch(&self) {
-        self.heartbeat.has_new_epoch.notified().await;
+        self.heartbeat.epochs.await_new().await;
     }
 
     fn report(&self, shard: ShardId, error: ShardError) {

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use peer::{Lane, Message, Posted, Topic};
+use peer::{Lane, Message, NodeName, Posted, Topic};
 use serde::de::DeserializeOwned;
 use tokio::time::{Instant, timeout};
 
@@ -82,11 +82,17 @@ impl Cluster {
         }
     }
 
+    /// Those on the command line, and those in the store.
+    pub(super) fn known_nodes(&self) -> BTreeSet<NodeName> {
+        self.listed.iter().chain(self.node.topology().nodes()).cloned().collect()
+    }
+
     /// Each node that this one knows of and cannot reach, with the reason.
     pub(super) fn absentees(&self) -> Vec<String> {
-        let topology = self.node.topology();
-        let known: BTreeSet<_> = self.listed.iter().chain(topology.nodes()).collect();
-        known.into_iter().filter_map(|node| Some(format!("{node} ({})", self.drives.peers.problem(node)?))).collect()
+        self.known_nodes()
+            .iter()
+            .filter_map(|node| Some(format!("{node} ({})", self.drives.peers.problem(node)?)))
+            .collect()
     }
 
     pub(crate) fn why_no_master(&self) -> String {

@@ -1,7 +1,6 @@
 //! Keeping the master's picture of the drives true, and formatting replacements.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use catalog::View;
@@ -28,8 +27,7 @@ impl Master {
     pub(crate) fn begin_epoch(&self) {
         let mut write_quorum = self.write_quorum.write();
         *write_quorum = self.assess_write_quorum();
-        self.epoch.fetch_add(1, Relaxed);
-        self.has_new_epoch.notify_one();
+        self.epochs.begin();
     }
 
     pub(super) async fn save_topology(&self, topology: Arc<Topology>) -> Result<(), MasterError> {

@@ -1,7 +1,6 @@
 //! Granting chunks to writers, and taking in what writers and readers report.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -141,11 +140,11 @@ impl ChunkMaster for Master {
     }
 
     fn epoch(&self) -> Epoch {
-        Epoch(self.epoch.load(Relaxed))
+        self.epochs.current()
     }
 
     async fn await_new_epoch(&self) {
-        self.has_new_epoch.notified().await;
+        self.epochs.await_new().await;
     }
 
     fn report(&self, shard: ShardId, error: ShardError) {
