@@ -17,8 +17,8 @@ from stores import ROOT, Store, running
 ODD_NAMES = ["empty", "a b+c%20&d=e.txt", "한글/é.bin", "deep/er/still/(x)~'y'", "k", "k-1", "k0"]
 
 
-def make_tree(tree: Path) -> None:
-    names = ODD_NAMES + [f"many/{number // 100}/{number}" for number in range(1100)]
+def make_tree(tree: Path, count: int = 1100) -> None:
+    names = ODD_NAMES + [f"many/{number // 100}/{number}" for number in range(count)]
     for number, name in enumerate(names):
         (tree / name).parent.mkdir(parents=True, exist_ok=True)
         (tree / name).write_bytes(os.urandom(number**2 % 30_000))
@@ -28,9 +28,15 @@ def files_in(tree: Path) -> list[Path]:
     return sorted(path.relative_to(tree) for path in tree.rglob("*") if path.is_file())
 
 
+def same_trees(one: Path, other: Path) -> bool:
+    names = files_in(one)
+    return files_in(other) == names and not any(filecmp.cmpfiles(one, other, names, shallow=False)[1:])
+
+
 def variables(store: Store) -> dict[str, str]:
     """Keeps every client to this server, and away from the user's own configuration."""
-    own = {name: value for name, value in os.environ.items() if not name.startswith(("AWS_", "MC_", "RCLONE_"))}
+    prefixes = ("AWS_", "MC_", "RCLONE_", "RESTIC_")
+    own = {name: value for name, value in os.environ.items() if not name.startswith(prefixes)}
     trust = {"AWS_CA_BUNDLE": str(store.certificate), "SSL_CERT_FILE": str(store.certificate)}
     return own | {
         "HOME": str(store.directory),
@@ -98,8 +104,8 @@ def round_trip(client: str, source: Path, scratch: Path, uses_tls: bool) -> floa
         target, start = store.directory / "copy", time.monotonic()
         for command in commands(source, target)[client]:
             subprocess.run(command, env=variables(store), stdout=subprocess.DEVNULL, check=True)
-        seconds, names = time.monotonic() - start, files_in(source)
-        if files_in(target) != names or any(filecmp.cmpfiles(source, target, names, shallow=False)[1:]):
+        seconds = time.monotonic() - start
+        if not same_trees(source, target):
             raise SystemExit(f"{client} did not get back what it stored")
         return seconds
 

@@ -10,7 +10,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -34,11 +34,17 @@ def free_ports(count: int) -> list[int]:
     return ports
 
 
+def email_of(user: str) -> str:
+    return f"{user}@example.com"
+
+
 @dataclass
 class Store:
     directory: Path
     uses_tls: bool
     ports: list[int]
+    binary: str
+    drives: int
     # Garage insists on this shape of key.
     access: str = field(default_factory=lambda: "GK" + secrets.token_hex(12))
     secret: str = field(default_factory=lambda: secrets.token_hex(32))
@@ -60,8 +66,8 @@ class Store:
     @property
     def pool(self) -> list[str]:
         if len(self.ports) == 1:
-            return [f"data/d{{1...{DRIVES}}}"]
-        nodes = [address for address in self.addresses for _ in range(DRIVES // len(self.ports))]
+            return [f"data/d{{1...{self.drives}}}"]
+        nodes = [address for address in self.addresses for _ in range(self.drives // len(self.ports))]
         return [f"http://{node}{self.drive(number)}" for number, node in enumerate(nodes, 1)]
 
     @property
@@ -99,10 +105,18 @@ class Store:
 
     def command(self, *arguments: str) -> Any:
         """Runs a shardwell command against this store, and returns its JSON."""
-        done = subprocess.run([SHARDWELL, "--json", *arguments], env=self.environment, capture_output=True, check=False)
+        command = [self.binary, "--json", *arguments]
+        done = subprocess.run(command, env=self.environment, capture_output=True, check=False)
         if done.returncode:
             raise RuntimeError(done.stderr.decode())
         return json.loads(done.stdout)
+
+    def add_user(self, name: str) -> "Store":
+        """Returns this store with the new user's keys in place of root's."""
+        user = replace(self, access=secrets.token_hex(10).upper(), secret=secrets.token_hex(20))
+        keys = ["--access-key", user.access, "--secret-key", user.secret]
+        self.command("user", "add", name, *keys, "--email", email_of(name))
+        return user
 
     def bench(self, *arguments: str) -> Any:
         every_node = ",".join(self.url.replace(self.address, address) for address in self.addresses)
@@ -161,7 +175,7 @@ def shardwell(store: Store) -> None:
         subprocess.run(["openssl", *request.split()], cwd=store.directory, capture_output=True, check=True)
         tls = ["--tls-cert", "cert.pem", "--tls-key", "key.pem"]
     for zone, address in enumerate(store.addresses):
-        store.spawn([SHARDWELL, "serve", "--address", address, "--zone", f"zone{zone}", *tls, *store.pool])
+        store.spawn([store.binary, "serve", "--address", address, "--zone", f"zone{zone}", *tls, *store.pool])
 
 
 def minio(store: Store) -> None:
@@ -219,10 +233,12 @@ STARTERS = {OURS: shardwell, "MinIO": minio, "SeaweedFS": seaweedfs, "Garage": g
 
 
 @contextmanager
-def running(name: str, scratch: Path, uses_tls: bool = False, nodes: int = 1) -> Iterator[Store]:
+def running(
+    name: str, scratch: Path, uses_tls: bool = False, nodes: int = 1, binary: str = SHARDWELL, drives: int = DRIVES
+) -> Iterator[Store]:
     """Yields the store once it takes writes."""
     scratch.mkdir(parents=True, exist_ok=True)
-    store = Store(Path(tempfile.mkdtemp(dir=scratch)).resolve(), uses_tls, free_ports(nodes))
+    store = Store(Path(tempfile.mkdtemp(dir=scratch)).resolve(), uses_tls, free_ports(nodes), binary, drives)
     try:
         STARTERS[name](store)
         retry(lambda: store.bench("--size", "1000", "--connections", "4", "--requests", "40"))
