@@ -1,7 +1,8 @@
 //! The index on fjall.
 
 use std::io;
-use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, mpsc};
 
 use fjall::compaction::Leveled;
 use fjall::config::{PartitioningPolicy, PinningPolicy};
@@ -9,6 +10,7 @@ use fjall::{Database, Keyspace, KeyspaceCreateOptions, Readable, Snapshot};
 
 use seams::Directory;
 
+use super::tidying::{Counts, DELETES_KEY, tidy};
 use super::{Index, IndexEngine, Order, View, Visit};
 use crate::Batch;
 
@@ -24,7 +26,11 @@ const WORKERS: usize = 3;
 pub struct Fjall;
 
 /// One keyspace only: after a power cut, two could disagree.
-struct FjallIndex(Option<(Database, Keyspace, Arc<dyn Directory>)>);
+struct FjallIndex {
+    parts: Option<(Database, Keyspace, Arc<dyn Directory>)>,
+    counts: Arc<Counts>,
+    _stops_tidying: mpsc::Sender<()>,
+}
 
 struct FjallView(Snapshot, Keyspace);
 
@@ -57,13 +63,24 @@ impl IndexEngine for Fjall {
                 .filter_block_partitioning_policy(PartitioningPolicy::new([false, false, true]))
         };
         let keyspace = database.keyspace("catalog", options).map_err(failure)?;
-        Ok(Arc::new(FjallIndex(Some((database, keyspace, parent)))))
+        let deletes = keyspace.get(DELETES_KEY).map_err(failure)?.and_then(|bytes| bytes.first_chunk().copied());
+        let counts = Arc::new(Counts { deletes: deletes.map_or(0, u64::from_le_bytes).into(), ..Counts::default() });
+        let (parts, (_stops_tidying, stop)) = ((database, keyspace, parent), mpsc::channel());
+        let (own, own_counts) = (parts.clone(), counts.clone());
+        std::thread::Builder::new().name("index-tidying".into()).spawn(move || {
+            // The thread keeps all three, so that the directory stays pinned while it works.
+            let parts = own;
+            if let Err(error) = tidy(&parts.1, &own_counts, &stop) {
+                tracing::warn!("deleted keys cannot be cleared out of the index, so listings may be slow: {error}");
+            }
+        })?;
+        Ok(Arc::new(FjallIndex { parts: Some(parts), counts, _stops_tidying }))
     }
 }
 
 impl FjallIndex {
     fn parts(&self) -> &(Database, Keyspace, Arc<dyn Directory>) {
-        self.0.as_ref().expect("taken only on drop")
+        self.parts.as_ref().expect("taken only on drop")
     }
 }
 
@@ -75,7 +92,16 @@ impl Index for FjallIndex {
         edits.reverse();
         edits.sort_by_key(|&(key, _)| key);
         edits.dedup_by_key(|&mut (key, _)| key);
-        let mut writes = database.batch();
+        let (mut writes, deletes) =
+            (database.batch(), edits.iter().filter(|(_, value)| value.is_none()).count() as u64);
+        self.counts.edits.fetch_add(edits.len() as u64, Relaxed);
+        if deletes > 0 {
+            writes.insert(
+                keyspace,
+                DELETES_KEY,
+                (self.counts.deletes.fetch_add(deletes, Relaxed) + deletes).to_le_bytes(),
+            );
+        }
         for edit in edits {
             match edit {
                 (key, Some(value)) => writes.insert(keyspace, key, value),
@@ -94,7 +120,7 @@ impl Index for FjallIndex {
 impl Drop for FjallIndex {
     /// Closing waits for fjall's threads, which may be stuck on a dead drive.
     fn drop(&mut self) {
-        let parts = self.0.take();
+        let parts = self.parts.take();
         let _ = std::thread::Builder::new().spawn(move || drop(parts));
     }
 }

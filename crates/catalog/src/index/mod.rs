@@ -11,6 +11,7 @@ use crate::Batch;
 mod fjall;
 mod keeper;
 mod live;
+mod tidying;
 
 pub use fjall::Fjall;
 pub use keeper::{INDEX_PREFIX, IndexKeeper};
