@@ -154,7 +154,7 @@ def delta(user: Store, work: Path) -> None:
             list(pool.map(append, range(first, first + writers)))
     table = DeltaTable(location, storage_options=options)
     assert table.version() == appends
-    assert sorted(table.to_pyarrow_table()["id"].to_pylist()) == list(range((appends + 1) * rows))
+    assert sorted(table.to_pyarrow_dataset().to_table()["id"].to_pylist()) == list(range((appends + 1) * rows))
 
 
 def rclone(user: Store, work: Path) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import cluster
+import features
 import namespace
 import upkeep
 from stores import NODES, OURS, ROOT, STARTERS, running
@@ -97,6 +98,8 @@ def main() -> None:
         "collection": lambda: upkeep.collection(arguments.scratch),
         "trees": lambda: namespace.trees(arguments.stores, arguments.scratch),
         "objects": lambda: namespace.objects(arguments.scratch),
+        "features": lambda: features.costs(arguments.scratch, arguments.time),
+        "listings": lambda: features.listings(arguments.scratch),
         "cluster": lambda: speed(
             [name for name in arguments.stores if name in (OURS, "MinIO")], arguments.scratch, arguments.time, NODES
         ),

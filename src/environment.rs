@@ -32,3 +32,8 @@ pub fn root_key() -> Result<Option<Key>> {
     }
     Ok(None)
 }
+
+/// A user's key, or else the root key.
+pub fn command_key() -> Result<Option<Key>> {
+    key_from("SHARDWELL_ACCESS_KEY", "SHARDWELL_SECRET_KEY")?.map_or_else(root_key, |key| Ok(Some(key)))
+}

@@ -7,7 +7,7 @@ use bytesize::ByteSize;
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::output::table;
-use super::{Options, root_key};
+use super::{Options, key};
 use crate::environment;
 
 const LARGEST_SIZE: ByteSize = ByteSize::gib(5);
@@ -49,9 +49,9 @@ impl Bench {
 
     pub async fn run(&self, options: &Options) -> Result<()> {
         ensure!(self.size.is_none_or(|size| size <= LARGEST_SIZE), "--size is at most {LARGEST_SIZE}");
-        let key = match environment::root_key()? {
+        let key = match environment::command_key()? {
             Some(key) => key,
-            None => environment::key_from("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY")?.map_or_else(root_key, Ok)?,
+            None => environment::key_from("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY")?.map_or_else(key, Ok)?,
         };
         let clients = options.endpoint.split(',').map(|endpoint| options.client(endpoint, key.clone()));
         let (bench, made_bucket) = bench::Bench::new(clients.collect::<Result<_>>()?, self.bucket.clone()).await?;

@@ -17,9 +17,13 @@ mod growth;
 mod object;
 mod output;
 mod plan;
+mod policy;
+mod secrets;
 mod status;
 mod trash;
 mod trees;
+mod users;
+mod webhook;
 mod work;
 
 #[derive(clap::Args)]
@@ -60,6 +64,27 @@ pub enum Command {
     /// Change a bucket's own settings
     #[command(subcommand)]
     Bucket(bucket::Bucket),
+    /// Add, list, disable or remove users
+    #[command(subcommand)]
+    User(users::User),
+    /// Put users in groups, which share policies
+    #[command(subcommand)]
+    Group(users::Group),
+    /// Add, list, rotate or revoke users' access keys
+    #[command(subcommand)]
+    Key(users::Key),
+    /// Say what users and groups may do
+    #[command(subcommand)]
+    Policy(policy::Policy),
+    /// Make and rotate the named keys that objects are encrypted under
+    #[command(subcommand)]
+    Kms(secrets::Kms),
+    /// Recover from a forgotten root password
+    #[command(subcommand)]
+    Secrets(secrets::Secrets),
+    /// Name the URLs that buckets' events can go to
+    #[command(subcommand)]
+    Webhook(webhook::Webhook),
     /// Verify every shard now, and repair what is bad
     Scrub(work::Wait),
     /// Bring old data to the present layout
@@ -90,7 +115,7 @@ pub enum Command {
     Catalog(catalog::Catalog),
     /// Load any S3 endpoint, checking every byte read
     Bench(bench::Bench),
-    /// Print the root key and endpoint as AWS_* variables, for `eval "$(shardwell env)"`
+    /// Print the key and endpoint as AWS_* variables, for `eval "$(shardwell env)"`
     Env,
 }
 
@@ -109,6 +134,13 @@ impl Command {
                 Self::Object(object) => object.run(options).await,
                 Self::Config(config) => config.run(options).await,
                 Self::Bucket(bucket) => bucket.run(options).await,
+                Self::User(user) => user.run(options).await,
+                Self::Group(group) => group.run(options).await,
+                Self::Key(command) => command.run(options).await,
+                Self::Policy(policy) => policy.run(options).await,
+                Self::Kms(kms) => kms.run(options).await,
+                Self::Secrets(secrets) => secrets.run(options).await,
+                Self::Webhook(webhook) => webhook.run(options).await,
                 Self::Scrub(wait) => work::scrub(&wait, options).await,
                 Self::Recode(recode) => recode.run(options).await,
                 Self::Drive(drive) => drive.run(options).await,
@@ -127,13 +159,14 @@ impl Command {
     }
 }
 
-fn root_key() -> Result<Key> {
-    let key = environment::root_key()?.map_or_else(state::saved_key, |key| Ok(Some(key)))?;
-    key.context("there is no key; set SHARDWELL_ROOT_USER and SHARDWELL_ROOT_PASSWORD, or run this as the user who started the server")
+/// The key that commands sign with.
+fn key() -> Result<Key> {
+    let key = environment::command_key()?.map_or_else(state::saved_key, |key| Ok(Some(key)))?;
+    key.context("there is no key; set SHARDWELL_ROOT_USER and SHARDWELL_ROOT_PASSWORD (or SHARDWELL_ACCESS_KEY and SHARDWELL_SECRET_KEY), or run this as the user who started the server")
 }
 
 fn print_variables(options: &Options) -> Result<()> {
-    let key = root_key()?;
+    let key = key()?;
     let variables = [
         ("AWS_ACCESS_KEY_ID", key.access.as_str()),
         ("AWS_SECRET_ACCESS_KEY", &key.secret),
@@ -167,11 +200,20 @@ impl Options {
         Ok(Client::new(endpoint.trim(), key, self.region(), self.ca_cert.as_deref(), &seams::os::seams())?)
     }
 
+    /// For a call that has nothing to report.
+    async fn change(&self, call: &str, arguments: &[(&str, &str)], done: &str) -> Result<()> {
+        self.print(&self.call::<serde_json::Value>(call, arguments).await?, |_| done.into())
+    }
+
     async fn call<T: DeserializeOwned>(&self, call: &str, arguments: &[(&str, &str)]) -> Result<T> {
-        let client = self.client(&self.endpoint, root_key()?)?;
-        let start = format!("/?{}={call}", admin::CALL_PARAMETER);
-        let target = arguments.iter().fold(start, |target, (name, value)| format!("{target}&{name}={}", encode(value)));
-        let answer = client.call(client.request(Method::POST, &target, Payload::default())).await?;
+        let client = self.client(&self.endpoint, key()?)?;
+        // In the body, secrets stay out of proxies' logs.
+        let body =
+            arguments.iter().map(|(name, value)| format!("{name}={}", encode(value))).collect::<Vec<_>>().join("&");
+        let (hash, target) = (client::sha256_hex(&body).try_into()?, format!("/?{}={call}", s3::CALL_PARAMETER));
+        let mut request = client.request(Method::POST, &target, Payload::of(body));
+        request.headers_mut().insert("x-amz-content-sha256", hash);
+        let answer = client.call(request).await?;
         serde_json::from_slice(&answer)
             .with_context(|| format!("{} is not a Shardwell server of this release", self.endpoint))
     }

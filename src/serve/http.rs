@@ -1,6 +1,7 @@
 //! Accepting connections and serving HTTP on them.
 
 use std::convert::Infallible;
+use std::net::IpAddr;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,7 +13,7 @@ use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use master::Node;
 use peer::Peers;
-use s3::{IntoS3, limits};
+use s3::{IntoS3, Peer, limits};
 use s3s::Body;
 use seams::{Listener, Stream};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -48,8 +49,13 @@ impl Server {
         let (server, connections) = (Arc::new(self), TaskTracker::new());
         while let Some(accepted) = closing.run_until_cancelled(listener.accept()).await {
             match accepted {
-                Ok(stream) if connections.len() < server.most_connections + MOST_REFUSALS + MOST_GLANCES => {
-                    connections.spawn(server.clone().serve(stream, connections.len(), closing.child_token()));
+                Ok((stream, from)) if connections.len() < server.most_connections + MOST_REFUSALS + MOST_GLANCES => {
+                    connections.spawn(server.clone().serve(
+                        stream,
+                        from.ip(),
+                        connections.len(),
+                        closing.child_token(),
+                    ));
                 }
                 Ok(_) => {}
                 Err(error) => {
@@ -64,7 +70,13 @@ impl Server {
         server.node.leave().await;
     }
 
-    async fn serve(self: Arc<Self>, mut stream: Box<dyn Stream>, others: usize, closing: CancellationToken) {
+    async fn serve(
+        self: Arc<Self>,
+        mut stream: Box<dyn Stream>,
+        address: IpAddr,
+        others: usize,
+        closing: CancellationToken,
+    ) {
         if self.peers.name().is_in_cluster() {
             let patience = if others < self.most_connections { limits::IDLE } else { LINGER / 4 };
             let Some(Ok(Ok(first))) = closing.run_until_cancelled(timeout(patience, stream.read_u8())).await else {
@@ -81,12 +93,12 @@ impl Server {
         if others >= self.most_connections + MOST_REFUSALS {
             return;
         }
-        let mut stream = StallGuard::new(stream);
+        let (mut stream, peer) = (StallGuard::new(stream), Peer { address, is_secure: self.tls.is_some() });
         match &self.tls {
-            None => self.converse(&mut stream, others, &closing).await,
+            None => self.converse(&mut stream, peer, others, &closing).await,
             Some(tls) => {
                 if let Ok(Ok(secured)) = timeout(HANDSHAKE_PATIENCE, tls.accept(&mut stream)).await {
-                    self.converse(secured, others, &closing).await;
+                    self.converse(secured, peer, others, &closing).await;
                 }
             }
         }
@@ -95,10 +107,10 @@ impl Server {
         closing.run_until_cancelled(timeout(LINGER, tokio::io::copy(&mut stream, &mut tokio::io::sink()))).await;
     }
 
-    async fn converse(self: &Arc<Self>, stream: impl Stream, others: usize, closing: &CancellationToken) {
+    async fn converse(self: &Arc<Self>, stream: impl Stream, peer: Peer, others: usize, closing: &CancellationToken) {
         let is_admitted = others < self.most_connections;
         let service =
-            service_fn(|request| async move { Ok::<_, Infallible>(self.respond(request, is_admitted).await) });
+            service_fn(|request| async move { Ok::<_, Infallible>(self.respond(request, peer, is_admitted).await) });
         let mut connection = pin!(
             http1::Builder::new()
                 .timer(TokioTimer::new())
@@ -115,7 +127,7 @@ impl Server {
         }
     }
 
-    async fn respond(&self, request: Request<Incoming>, is_admitted: bool) -> Response<Body> {
+    async fn respond(&self, request: Request<Incoming>, peer: Peer, is_admitted: bool) -> Response<Body> {
         if let Some(check) = admin::health_check(&self.node, &request) {
             let (status, mut response) = (Box::pin(check).await, Response::default());
             *response.status_mut() = status;
@@ -124,6 +136,6 @@ impl Server {
         if !is_admitted {
             return s3::refusal(chunks::Overloaded.into_s3());
         }
-        self.s3.call(request.map(Body::from)).await
+        self.s3.call(request.map(Body::from), peer).await
     }
 }

@@ -1,5 +1,6 @@
 //! `shardwell serve`: from the command line to a running node, and to its orderly end.
 
+use std::net::IpAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::mpsc::{self, RecvTimeoutError};
@@ -8,7 +9,8 @@ use std::time::Duration;
 use admin::{Admin, Here};
 use anyhow::{Context, Result, bail, ensure};
 use drive::Buffers;
-use master::{Boot, CommandLine, Memories, Node, Settings, Whereabouts};
+use ipnet::IpNet;
+use master::{Boot, CommandLine, Memories, Node, Root, Settings, Whereabouts};
 use peer::{Peers, Trust};
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -59,12 +61,22 @@ pub struct Serve {
     /// Serve BUCKET.DOMAIN in virtual-host style, as BUCKET.localhost always is
     #[arg(long, env = "SHARDWELL_DOMAIN", value_delimiter = ',')]
     domain: Vec<String>,
+    /// Addresses or networks of proxies, whose X-Forwarded-For and X-Forwarded-Proto are believed
+    #[arg(long, env = "SHARDWELL_TRUSTED_PROXY", value_name = "CIDR", value_delimiter = ',', value_parser = network)]
+    trusted_proxy: Vec<IpNet>,
     /// Serve TLS with this PEM certificate chain
     #[arg(long, env = "SHARDWELL_TLS_CERT", value_name = "FILE", requires = "tls_key")]
     tls_cert: Option<PathBuf>,
     /// The certificate's PEM private key
     #[arg(long, env = "SHARDWELL_TLS_KEY", value_name = "FILE", requires = "tls_cert")]
     tls_key: Option<PathBuf>,
+}
+
+fn network(text: &str) -> Result<IpNet> {
+    let text = text.trim();
+    text.parse()
+        .or(text.parse::<IpAddr>().map(IpNet::from))
+        .context("write an address, or a network such as 10.0.0.0/8")
 }
 
 impl Serve {
@@ -136,18 +148,11 @@ impl Serve {
         let line =
             CommandLine { pools: pools::parse(&self.pools, address::port_of(given))?, set_size: self.set_size()? };
         let (zone, tls, buffers) = (self.zone()?, self.tls()?, Buffers::new(ARENA_BYTES)?);
-        let key = match environment::root_key()? {
-            Some(key) => key,
-            None if line.pools[0][0].node.is_in_cluster() => bail!(
-                "a cluster needs SHARDWELL_ROOT_USER and SHARDWELL_ROOT_PASSWORD, the same on every node; by them its \
-                 nodes know each other"
-            ),
-            None => state::saved_or_new_key(&*seams.random)?,
-        };
+        let root = Arc::new(root(&line, region.as_deref(), &*seams.random)?);
         let (listener, name) = address::bind(&*seams.network, given, &line.pools).await?;
         let bound = listener.address()?.to_string();
         let here = Here { address: name.as_ref().map_or(bound.clone(), ToString::to_string), zone: zone.clone() };
-        let cluster = name.map(|name| (name, Trust::new(&key.access, &key.secret)));
+        let cluster = name.map(|name| (name, Trust::new(&root.user, &root.password)));
         let peers = Peers::new(cluster, zone, threads, seams.clone(), buffers.clone(), stop.clone());
         let (node, listed) = (Node::new(here.clone().handler()), listed_paths(&line, &peers));
         let boot = Boot {
@@ -155,6 +160,7 @@ impl Serve {
             settings: self.settings(),
             known_mounts: state::known_mounts()?,
             known_stores: state::known_stores(&listed)?,
+            root: root.clone(),
             seams: seams.clone(),
             engine: Arc::new(catalog::Fjall),
             buffers,
@@ -165,9 +171,8 @@ impl Serve {
             stop,
         };
 
-        let root = s3::RootKey { user: key.access, password: key.secret };
-        let config = s3::Config { root, region, domains: self.domains(), clock: seams.clock.clone() };
-        let s3 = s3::Service::new(node.clone(), config, Admin { node: node.clone(), here });
+        let config = s3::Config { root, region, domains: self.domains(), trusted_proxies: self.trusted_proxy, seams };
+        let s3 = s3::Service::new(node.clone(), config, Arc::new(Admin { node: node.clone(), here }));
         let closing = CancellationToken::new();
         let signals = await_signals(closing.clone())?;
         tracing::info!("listening on {}://{bound}", if tls.is_some() { "https" } else { "http" });
@@ -179,6 +184,24 @@ impl Serve {
             () = signals => bail!("stopped with requests in flight"),
         }
     }
+}
+
+fn root(line: &CommandLine, region: Option<&str>, random: &(dyn seams::Random + 'static)) -> Result<Root> {
+    let given = environment::root_key()?;
+    let is_generated = given.is_none();
+    let key = match given {
+        Some(key) => key,
+        None if line.pools[0][0].node.is_in_cluster() => bail!(
+            "a cluster needs SHARDWELL_ROOT_USER and SHARDWELL_ROOT_PASSWORD, the same on every node; by them its \
+             nodes know each other"
+        ),
+        None => state::saved_or_new_key(random)?,
+    };
+    // A store that began with a generated password moves to a given one with no further step.
+    let generated = state::saved_key().ok().flatten().filter(|_| !is_generated).map(|saved| saved.secret);
+    let old_passwords = variable("SHARDWELL_ROOT_PASSWORD_OLD").into_iter().chain(generated).collect();
+    let region = region.unwrap_or("us-east-1").into();
+    Ok(Root { user: key.access, password: key.secret, old_passwords, is_generated, region, opened: Default::default() })
 }
 
 /// What the state directory knows this node by: its paths on the command line or, if it has none, its name.

@@ -47,28 +47,43 @@ async fn what_is_not_built_is_refused_and_not_ignored() {
     let s3 = &server.s3;
     for line in [
         "PUT /bucket/key?partNumber=1",
-        "PUT /bucket/key?tagging",
+        "POST /bucket/key?restore",
         "PUT /bucket/key?x-amz-copy-source=bucket%2Fother",
         "DELETE /bucket/key?anything",
         "DELETE /bucket/key?anything=1",
         "DELETE /bucket?metadataConfiguration",
         "GET /bucket?metadataConfiguration",
-        "GET /bucket/key?attributes",
-        "PUT /bucket?versioning",
+        "GET /bucket/key?torrent",
+        "PUT /bucket?website",
     ] {
         s3.call(line).await.expect_error(501, "NotImplemented");
     }
     for (name, value) in [
-        ("x-amz-server-side-encryption", "AES256"),
-        ("x-amz-tagging", "a=b"),
-        ("x-amz-acl", "public-read"),
-        ("x-amz-object-lock-legal-hold", "ON"),
+        ("x-amz-server-side-encryption", "aws:kms:dsse"),
+        ("x-amz-server-side-encryption-context", "e30="),
+        ("x-amz-website-redirect-location", "/other"),
+        ("x-amz-acl", "aws-exec-read"),
         ("x-amz-checksum-sha512", "AAAA"),
     ] {
         s3.put("key", "new").header(name, value).await.expect_error(501, "NotImplemented");
     }
-    let form = s3.call("POST /bucket").unsigned().header("content-type", "multipart/form-data; boundary=x");
-    form.await.expect_error(501, "NotImplemented");
+    for (subresource, xml) in [
+        (
+            "versioning",
+            "<VersioningConfiguration><Status>Enabled</Status><ExcludeFolders>true</ExcludeFolders></VersioningConfiguration>",
+        ),
+        (
+            "versioning",
+            "<VersioningConfiguration><Status>Enabled</Status><MfaDelete>Enabled</MfaDelete></VersioningConfiguration>",
+        ),
+        (
+            "lifecycle",
+            "<LifecycleConfiguration><Rule><Status>Enabled</Status><Transition/></Rule></LifecycleConfiguration>",
+        ),
+        ("notification", "<NotificationConfiguration><EventBridgeConfiguration/></NotificationConfiguration>"),
+    ] {
+        s3.call(&format!("PUT /bucket?{subresource}")).body(xml).await.expect_error(501, "NotImplemented");
+    }
     s3.call("DELETE /bucket/key?versionId=1").await.expect_error(400, "InvalidArgument");
     s3.put("key", "new").header("x-amz-storage-class", "GLACIER").await.expect_error(400, "InvalidStorageClass");
     assert_eq!(s3.call("GET /bucket/key?x-id=GetObject&cache=1").await.text(), "old");

@@ -4,14 +4,13 @@ use crate::harness::*;
 
 pub struct Upload<'a> {
     s3: &'a S3,
-    target: String,
+    pub target: String,
     listed: String,
 }
 
 impl<'a> Upload<'a> {
     pub async fn begin(s3: &'a S3, key: &str, headers: &[(&str, &str)]) -> Self {
-        let call =
-            headers.iter().fold(s3.call(&format!("POST /bucket/{key}?uploads")), |call, (n, v)| call.header(n, v));
+        let call = s3.call(&format!("POST /bucket/{key}?uploads")).headers(headers);
         Self {
             s3,
             target: format!("/bucket/{key}?uploadId={}", call.await.expect(200).one("UploadId")),
@@ -19,11 +18,11 @@ impl<'a> Upload<'a> {
         }
     }
 
-    fn part(&self, number: u32) -> Call {
+    pub fn part(&self, number: u32) -> Call {
         self.s3.call(&format!("PUT {}&partNumber={number}", self.target))
     }
 
-    fn list(&mut self, number: u32, etag: &str) {
+    pub fn list(&mut self, number: u32, etag: &str) {
         self.listed += &format!("<Part><PartNumber>{number}</PartNumber><ETag>{etag}</ETag></Part>");
     }
 

@@ -11,11 +11,11 @@ use crate::harness::*;
 async fn sigterm_lets_a_request_in_flight_finish() {
     let mut server = Server::small().await;
     let body = random_bytes(1, 3 * MIB);
-    let _idle = server.s3.0.connect().await.unwrap();
+    let _idle = server.s3.0.dialer.connect().await.unwrap();
     let mut stream = server.s3.object("PUT", "key").header("expect", "100-continue").begin(body.len()).await;
     stream.read_exact(&mut [0; "HTTP/1.1 100 Continue\r\n\r\n".len()]).await.unwrap();
     server.terminate();
-    eventually("new connections are refused", async || server.s3.0.connect().await.is_err()).await;
+    eventually("new connections are refused", async || server.s3.0.dialer.connect().await.is_err()).await;
     stream.write_all(&body).await.unwrap();
     Answer::ending(stream).await.expect(200);
     assert!(server.exit_status().await.success());
@@ -104,7 +104,7 @@ async fn connections_past_the_limit_are_told_to_slow_down() {
     let mut held = Vec::new();
     let refusal = loop {
         for _ in 0..64 {
-            held.push(server.s3.0.stream().await.unwrap());
+            held.push(server.s3.0.dialer.stream().await.unwrap());
         }
         let answer = server.s3.call("GET /").await;
         if answer.status != 200 || held.len() > 4096 {

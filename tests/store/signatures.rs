@@ -101,7 +101,7 @@ async fn a_presigned_link_does_what_was_signed_and_no_more() {
         signed.sign();
         signed.header(name, value).await.expect_error(403, "AccessDenied");
     }
-    s3.presigned("PUT /bucket/key?x-amz-acl=public-read", 60).await.expect_error(501, "NotImplemented");
+    s3.presigned("PUT /bucket/key?x-amz-website-redirect-location=%2F", 60).await.expect_error(501, "NotImplemented");
     let chunked = s3.presigned("PUT /bucket/key", 60).header("x-amz-content-sha256", UNSIGNED_WITH_TRAILER);
     chunked.body("1\r\nx\r\n0\r\n\r\n").await.expect_error(501, "NotImplemented");
     s3.presigned("GET /bucket/secret", 604_801).await.expect_error(400, "AuthorizationQueryParametersError");
@@ -144,4 +144,29 @@ async fn a_host_under_a_known_domain_names_the_bucket() {
     for host in ["localhost:9000", "s3.example.test", "any.other.test"] {
         assert_eq!(s3.get("key").header("host", host).await.text(), "body", "{host}");
     }
+}
+
+#[tokio::test]
+async fn version_2_is_taken_as_its_clients_sign_it_and_only_for_what_it_covers() {
+    use hmac::{KeyInit, Mac};
+    let server = Server::tiny().await;
+    server.s3.put("key", "text").await.expect(200);
+    let link = |method: &str, target: &str, signed_path: &str, signed_header: &str| {
+        let mac = hmac::Hmac::<sha1::Sha1>::new_from_slice(PASSWORD.as_bytes()).unwrap();
+        let signature = mac.chain_update(format!("{method}\n\n\n4000000000\n{signed_header}{signed_path}")).finalize();
+        let signature = client::encode(&base64(signature.into_bytes()));
+        server
+            .s3
+            .call(&format!("{method} {target}AWSAccessKeyId={USER}&Expires=4000000000&Signature={signature}"))
+            .unsigned()
+    };
+    for signed in ["/bucket", "/bucket/"] {
+        assert_eq!(link("GET", "/bucket?", signed, "").await.each("Contents", "Key"), ["key"]);
+    }
+    link("GET", "/bucket/key?", "/bucket/key/", "").await.expect_error(403, "SignatureDoesNotMatch");
+    link("PUT", "/bucket/key?legal-hold&", "/bucket/key", "").await.expect_error(400, "InvalidRequest");
+    let shared = "/bucket/key?x-amz-acl=public-read&";
+    link("PUT", shared, "/bucket/key", "").await.expect_error(403, "SignatureDoesNotMatch");
+    link("PUT", shared, "/bucket/key", "x-amz-acl:public-read\n").await.expect(200);
+    server.s3.get("key").unsigned().await.expect(200);
 }

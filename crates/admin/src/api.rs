@@ -1,35 +1,20 @@
-//! A call is `POST /?shardwell=NAME&ARGUMENT=VALUE`, signed like an S3 request. No bucket has that path.
+//! Answering the admin calls. `calls` lists them, and `s3` has checked who makes one.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use access::{Caller, Client};
 use async_trait::async_trait;
 use drive::SetId;
-use http::header::CONTENT_TYPE;
-use http::{Extensions, HeaderMap, HeaderValue, Method, Uri};
-use master::{AdminHandler, CallKind, Control, Duty, Master, MasterError, Name, Node, Settings, Transfer};
+use master::{AdminCall, AdminHandler, Control, Duty, Master, MasterError, Name, Node, Settings, Transfer};
 use peer::NodeName;
-use s3::IntoS3;
-use s3s::route::S3Route;
-use s3s::{Body, S3Request, S3Response, S3Result, s3_error};
+use s3::{AdminApi, CALL_PARAMETER};
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::arguments::{Arguments, Outcome};
-use crate::{bucket, object, status, trash, trees};
-
-pub const CALL_PARAMETER: &str = "shardwell";
-
-fn kind_of(call: &str) -> CallKind {
-    match call {
-        "status" | "object-info" | "config-get" | "trash-list" | "snapshot-list" => CallKind::Read,
-        "config-set" | "bucket-set" | "scrub" | "recode" | "drive-drain" | "node-drain" | "pool-drain" => {
-            CallKind::Repeatable
-        }
-        "work-pause" | "work-resume" | "work-cancel" => CallKind::Repeatable,
-        _ => CallKind::Once,
-    }
-}
+use crate::permission::Asker;
+use crate::{accounts, bucket, calls, object, status, trash, trees};
 
 /// This node, as reports name it.
 #[derive(Clone)]
@@ -51,9 +36,12 @@ impl Here {
 
     /// What answers the calls while this node is master, whichever node they were made to.
     pub fn handler(self) -> AdminHandler {
-        Box::new(move |master, query| {
+        Box::new(move |master, AdminCall { arguments, caller, client, .. }| {
             let here = self.clone();
-            Box::pin(async move { Ok(answer(&master, &Arguments::of(&query), &here).await?.to_string()) })
+            Box::pin(async move {
+                let asker = Asker { caller: &caller, client };
+                Ok(answer(&master, &Arguments::of(&arguments), &asker, &here).await?.to_string())
+            })
         })
     }
 }
@@ -73,8 +61,8 @@ async fn control(master: &Master, arguments: &Arguments, control: Control) -> Ou
     master.control(Duty::named(arguments.get("work")?)?, control).await
 }
 
-/// The calls that only give an order. Its progress is in `status`.
-async fn order(master: &Master, call: &str, arguments: &Arguments) -> Outcome<()> {
+/// The calls that only give an order, whose progress is in `status`. `None` for any other.
+async fn order(master: &Master, call: &str, arguments: &Arguments) -> Outcome<Option<()>> {
     match call {
         "scrub" => master.order_scrub().await,
         "recode" => master.order_recode(arguments.get("bucket")?, arguments.get("key")?, false).await,
@@ -84,11 +72,12 @@ async fn order(master: &Master, call: &str, arguments: &Arguments) -> Outcome<()
         "work-pause" => control(master, arguments, Control::Pause).await,
         "work-resume" => control(master, arguments, Control::Resume).await,
         "work-cancel" => control(master, arguments, Control::Cancel).await,
-        other => Err(MasterError::refused(format!("this server has no admin call {other:?}"))),
+        _ => return Ok(None),
     }
+    .map(Some)
 }
 
-async fn answer(master: &Arc<Master>, arguments: &Arguments, here: &Here) -> Outcome<Value> {
+async fn answer(master: &Arc<Master>, arguments: &Arguments, asker: &Asker<'_>, here: &Here) -> Outcome<Value> {
     match arguments.get(CALL_PARAMETER)? {
         "status" => json(status::report(master, here).await),
         "object-info" => {
@@ -100,58 +89,45 @@ async fn answer(master: &Arc<Master>, arguments: &Arguments, here: &Here) -> Out
             master.configure(arguments.get("name")?, arguments.get("value")?).await?;
             settings(master, arguments.optional("name"))
         }
-        "bucket-set" => json(bucket::set(master, arguments).await?),
+        "bucket-set" => json(bucket::set(master, arguments, asker).await?),
         "trash-list" => json(trash::list(master, arguments).await?),
-        "trash-restore" => json(trash::restore(master, arguments).await?),
+        "trash-restore" => json(trash::restore(master, arguments, asker).await?),
         "trash-purge" => json(trash::purge(master, arguments).await?),
         "snapshot" => {
             let how = Transfer::Snapshot { is_read_only: arguments.optional("read-only").is_some() };
-            json(trees::transfer(master, arguments, how).await?)
+            json(trees::transfer(master, arguments, asker, how).await?)
         }
         "snapshot-list" => json(trees::list_snapshots(master, arguments)?),
-        "snapshot-delete" => json(trees::delete_snapshot(master, arguments).await?),
-        "snapshot-restore" => json(trees::restore_snapshot(master, arguments).await?),
-        "rename" => json(trees::transfer(master, arguments, Transfer::Rename).await?),
-        "remove" => json(trees::remove(master, arguments).await?),
+        "snapshot-delete" => json(trees::delete_snapshot(master, arguments, asker).await?),
+        "snapshot-restore" => json(trees::restore_snapshot(master, arguments, asker).await?),
+        "rename" => json(trees::transfer(master, arguments, asker, Transfer::Rename).await?),
+        "remove" => json(trees::remove(master, arguments, asker).await?),
         "drive-add" => {
             let (pool, set) = (arguments.number("pool")?, arguments.number("set")?);
             let set = pool.map(|pool| SetId { pool, set: set.unwrap_or(1) });
             json(master.add_drives(arguments.drives()?, set).await?)
         }
         "pool-add" => Ok(json!({ "pool": master.add_pool(arguments.drives()?, arguments.number("set-size")?).await? })),
-        call => order(master, call, arguments).await.map(|()| json!({})),
+        call => match order(master, call, arguments).await? {
+            Some(()) => Ok(json!({})),
+            None => accounts::answer(master, call, arguments).await,
+        },
     }
 }
 
 #[async_trait]
-impl S3Route for Admin {
-    fn is_match(&self, method: &Method, uri: &Uri, _: &HeaderMap, _: &mut Extensions) -> bool {
-        method == Method::POST
-            && uri.path() == "/"
-            && Arguments::of(uri.query().unwrap_or_default()).optional(CALL_PARAMETER).is_some()
-    }
-
-    async fn check_access(&self, request: &mut S3Request<Body>) -> S3Result {
-        // Only Version 4, which always names a region, signs the query.
-        match (&request.credentials, &request.region) {
-            (Some(_), Some(_)) => Ok(()),
-            _ => Err(s3_error!(AccessDenied, "an admin call must be signed with the root key and Signature Version 4")),
+impl AdminApi for Admin {
+    async fn call(&self, text: String, caller: Caller, client: Client) -> Outcome<String> {
+        let arguments = Arguments::of(&text);
+        let name = arguments.get(CALL_PARAMETER)?;
+        let (kind, need) = calls::look_up(name)?;
+        Asker { caller: &caller, client }.check(need, &arguments)?;
+        if name == "catalog-recover" {
+            return self.node.recover_catalog().await.map(|()| json!({}).to_string());
         }
-    }
-
-    async fn call(&self, request: S3Request<Body>) -> S3Result<S3Response<Body>> {
-        let query = request.uri.query().unwrap_or_default();
-        let arguments = Arguments::of(query);
-        let answer = match arguments.optional(CALL_PARAMETER).unwrap_or_default() {
-            "catalog-recover" => self.node.recover_catalog().await.map(|()| json!({}).to_string()),
-            call => match self.node.administer(query.into(), kind_of(call)).await {
-                Err(_) if call == "status" => {
-                    json(status::waiting(self.node.waiting(), &self.here)).map(|report| report.to_string())
-                }
-                answer => answer,
-            },
-        };
-        let headers = HeaderMap::from_iter([(CONTENT_TYPE, HeaderValue::from_static("application/json"))]);
-        Ok(S3Response::with_headers(answer.map_err(IntoS3::into_s3)?.into(), headers))
+        match self.node.administer(AdminCall { arguments: text, kind, caller, client }).await {
+            Err(_) if name == "status" => Ok(json(status::waiting(self.node.waiting(), &self.here))?.to_string()),
+            answer => answer,
+        }
     }
 }

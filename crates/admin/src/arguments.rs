@@ -1,10 +1,11 @@
-//! A call's arguments, from its query.
+//! A call's arguments, from its query and its body.
 
 use std::path::PathBuf;
 use std::str::FromStr;
+use std::time::Duration;
 
 use drive::Location;
-use master::{MasterError, Scope, TrashVersion};
+use master::{MasterError, Scope, Settings, TrashVersion};
 use peer::NodeName;
 use serde::de::DeserializeOwned;
 
@@ -28,7 +29,16 @@ impl Arguments {
     }
 
     pub fn optional(&self, name: &str) -> Option<&str> {
-        self.0.iter().find(|(given, _)| given == name).map(|(_, value)| value.as_str())
+        self.all(name).next()
+    }
+
+    pub fn all(&self, name: &str) -> impl Iterator<Item = &str> + use<'_> {
+        let name = name.to_owned();
+        self.0.iter().filter(move |(given, _)| *given == name).map(|(_, value)| value.as_str())
+    }
+
+    pub fn duration(&self, name: &str) -> Outcome<Option<Duration>> {
+        self.optional(name).map(|text| Settings::duration(name, text)).transpose().map_err(MasterError::refused)
     }
 
     pub fn get(&self, name: &str) -> Outcome<&str> {

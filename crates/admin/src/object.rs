@@ -3,7 +3,7 @@
 use chunks::{Chunk, Piece, ShardState};
 use drive::ShardError;
 use futures::future::join_all;
-use master::{Master, MasterError, Name, Objects, Selection};
+use master::{Master, MasterError, Name, Objects, Selection, Which};
 use serde::{Deserialize, Serialize};
 
 use crate::Here;
@@ -41,7 +41,7 @@ pub struct ShardReport {
 }
 
 pub async fn report(master: &Master, name: &Name, here: &Here) -> Result<ObjectReport, MasterError> {
-    let reading = master.read(name, None, Selection::Whole, true).await?;
+    let reading = master.read(name, Which::Current, Selection::Whole, true).await?;
     let selected = reading.selected.unwrap_or_default();
     let mut parts = Vec::new();
     for (&(part, _), Piece { chunk, place }) in selected.extents.iter().zip(&selected.pieces) {

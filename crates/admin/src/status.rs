@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use erasure::Margin;
 use master::{
-    Activity, DriveHealth, Findings, Health, Master, Membership, NodeHealth, Operation, Progress, Scrubbed, SetHealth,
-    State, Waiting,
+    Activity, DriveHealth, Findings, Health, Master, MasterError, Membership, NodeHealth, Operation, Progress,
+    Scrubbed, SetHealth, State, Waiting, WebhookState,
 };
 use serde::{Deserialize, Serialize};
 
@@ -135,7 +135,14 @@ pub async fn report(master: &Arc<Master>, here: &Here) -> StatusReport {
         damaged_shards,
     });
     let operations = master.operations();
-    StatusReport { recode_bytes, lost_objects, work, operations, last_scrub, ..of_open_store(&master.health(), here) }
+    let mut report = of_open_store(&master.health(), here);
+    report.notes.extend(master.are_secrets_locked().then(|| MasterError::SecretsLocked.to_string()));
+    for WebhookState { name, waiting, failure, .. } in master.webhooks() {
+        report
+            .notes
+            .extend(failure.map(|failure| format!("{waiting} events are waiting for the webhook {name}: {failure}")));
+    }
+    StatusReport { recode_bytes, lost_objects, work, operations, last_scrub, ..report }
 }
 
 /// What a node can tell by itself.

@@ -1,9 +1,10 @@
 //! Listing, restoring and purging the trash.
 
-use master::{Master, MasterError, Restore, Restored, Settings, Trashed};
+use master::{Master, Restore, Restored, Trashed};
 use serde::{Deserialize, Serialize};
 
 use crate::arguments::{Arguments, Outcome};
+use crate::permission::Asker;
 
 #[derive(Serialize, Deserialize)]
 pub struct TrashEntry {
@@ -40,13 +41,10 @@ pub async fn list(master: &Master, arguments: &Arguments) -> Outcome<Vec<TrashEn
     Ok(master.list_trash(&scope.bucket, &scope.key, after).await?.into_iter().map(entry).collect())
 }
 
-pub async fn restore(master: &Master, arguments: &Arguments) -> Outcome<RestoreReport> {
+pub async fn restore(master: &Master, arguments: &Arguments, asker: &Asker<'_>) -> Outcome<RestoreReport> {
     let how = Restore {
-        since: arguments
-            .optional("since")
-            .map(|since| Settings::duration("since", since))
-            .transpose()
-            .map_err(MasterError::refused)?,
+        since: arguments.duration("since")?,
+        by: asker.author(None),
         version: arguments.version()?,
         replaces: arguments.optional("replace").is_some(),
     };

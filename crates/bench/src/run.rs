@@ -74,7 +74,7 @@ impl Bench {
 
     async fn connect(&self, turn: usize) -> Result<Line> {
         let client = &self.clients[turn % self.clients.len()];
-        Ok((client.clone(), client.connect().await?))
+        Ok((client.clone(), client.dialer.connect().await?))
     }
 
     async fn send(
@@ -85,7 +85,7 @@ impl Bench {
         payload: Payload,
     ) -> Result<Response<Incoming>> {
         if !connection.is_ready().await {
-            *connection = client.connect().await?;
+            *connection = client.dialer.connect().await?;
         }
         let mut request = client.request(method, target, payload);
         client.signer.sign(&mut request);

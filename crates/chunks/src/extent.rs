@@ -6,6 +6,8 @@ use drive::ChunkId;
 use drive::block::PAYLOAD_BYTES;
 use serde::{Deserialize, Serialize};
 
+use crate::Position;
+
 const PAYLOAD: u32 = PAYLOAD_BYTES as u32;
 
 /// Stripes that follow each other and have cells of one size. The last may have smaller ones.
@@ -29,6 +31,8 @@ pub struct Place {
 pub struct Extent {
     pub chunk: ChunkId,
     pub place: Place,
+    /// Of its first byte, if it is encrypted.
+    pub keystream: Option<Position>,
 }
 
 /// The part of a place that lies in one cell.
@@ -63,6 +67,11 @@ struct Stripe {
 }
 
 impl Extent {
+    pub fn slice(self, bytes: Range<u32>) -> Self {
+        let keystream = self.keystream.map(|first| first.after(bytes.start.into()));
+        Self { place: self.place.slice(bytes), keystream, ..self }
+    }
+
     pub fn total(extents: &[Self]) -> u64 {
         extents.iter().map(|extent| u64::from(extent.place.length)).sum()
     }

@@ -5,6 +5,7 @@
 
 mod budget;
 mod chunk;
+mod cipher;
 mod extent;
 mod hasher;
 mod read;
@@ -13,6 +14,7 @@ mod store;
 mod write;
 
 pub use chunk::{Chunk, Shard, ShardState};
+pub use cipher::{Cipher, Position};
 pub use extent::{Extent, Place, Run, cell_blocks_for};
 pub use read::{Download, Piece, Pin, ReadError};
 pub use rework::{Pace, ReworkError};

@@ -13,6 +13,7 @@ use tokio::sync::{mpsc, oneshot};
 
 use crate::ledger::{ChunkEdit, ChunkRecord};
 use crate::namespace::Held;
+use crate::tallies::{Additions, Tallies};
 use crate::{Master, MasterError, keys, record};
 
 /// An entry takes no further change once it has this size. A single change is never split.
@@ -44,6 +45,9 @@ pub struct Change {
     pub batch: Batch,
     pub chunk_edits: Vec<(ChunkId, ChunkEdit)>,
     pub totals: Totals,
+    pub tallies: Additions,
+    /// Each with its webhook. They are numbered as they are committed, so that a queue only grows at its end.
+    pub notices: Vec<(u64, Vec<u8>)>,
     /// They bring the master's memory in line, once the change is applied and before its locks are let go.
     pub effects: Vec<Effect>,
     /// Kept here so that they last until the change is applied, even if its caller gives up.
@@ -68,9 +72,13 @@ impl Change {
         self.effects.push(Box::new(effect));
     }
 
+    fn size_bytes(&self) -> usize {
+        self.batch.size_bytes() + self.notices.iter().map(|(_, notice)| notice.len()).sum::<usize>()
+    }
+
     /// Whether a change that could stop here is big enough to.
     pub fn is_large(&self) -> bool {
-        self.batch.size_bytes() >= ENTRY_BYTES / 4 || self.chunk_edits.len() >= ENTRY_CHUNK_EDITS * 2
+        self.size_bytes() >= ENTRY_BYTES / 4 || self.chunk_edits.len() >= ENTRY_CHUNK_EDITS * 2
     }
 
     pub fn editing(chunk: ChunkId, edit: ChunkEdit) -> Self {
@@ -124,7 +132,7 @@ impl Master {
             let (mut proposals, mut next) = (Vec::new(), Some(first));
             let (mut bytes, mut edits) = (0, 0);
             while let Some(proposal) = next {
-                bytes += proposal.change.batch.size_bytes();
+                bytes += proposal.change.size_bytes();
                 edits += proposal.change.chunk_edits.len();
                 proposals.push(proposal);
                 next = (bytes < ENTRY_BYTES && edits < ENTRY_CHUNK_EDITS).then(|| queue.try_recv().ok()).flatten();
@@ -141,17 +149,25 @@ impl Master {
         }
     }
 
-    /// Answers and removes the proposals that the chunks' records do not allow.
+    /// Answers and removes the proposals that the chunks' records or a limit do not allow.
     async fn commit_together(&self, proposals: &mut Vec<Proposal>) -> Result<(), MasterError> {
         let edits = proposals.iter().flat_map(|proposal| &proposal.change.chunk_edits);
         let before: BTreeMap<ChunkId, Option<ChunkRecord>> = self.chunk_records(edits.map(|(id, _)| *id)).await?;
         let mut after = before.clone();
         let (mut batch, mut totals) = (Batch::default(), *self.totals.lock());
+        let mut counted = Tallies::default();
         for proposal in std::mem::take(proposals) {
             let change = &proposal.change;
-            if !change.chunk_edits.iter().all(|(id, edit)| edit.is_allowed(after[id].as_ref())) {
-                let _ = proposal.reply.send(Err(MasterError::Changed));
+            let admitted = match change.chunk_edits.iter().all(|(id, edit)| edit.is_allowed(after[id].as_ref())) {
+                true => self.tallies.lock().admit(&mut counted, &change.tallies),
+                false => Err(MasterError::Changed),
+            };
+            if admitted.is_err() {
+                let _ = proposal.reply.send(admitted);
                 continue;
+            }
+            for (webhook, notice) in &change.notices {
+                batch.put(&keys::notice(*webhook, self.ids.next()), notice);
             }
             for (id, edit) in &change.chunk_edits {
                 edit.apply(after.entry(*id).or_default());
@@ -163,6 +179,7 @@ impl Master {
         if proposals.is_empty() {
             return Ok(());
         }
+        counted.write(&mut batch);
         let tallies = self.census.read().write_changes(&before, &after, &mut batch);
         record::put(&mut batch, keys::COUNTERS, &Counters { reserved_ids: self.ids.unused_from(), totals });
         if !self.has_committed.load(Relaxed) {
@@ -175,6 +192,10 @@ impl Master {
         }
         self.census.write().update(tallies);
         *self.totals.lock() = totals;
+        self.tallies.lock().update(counted);
+        if proposals.iter().any(|proposal| !proposal.change.notices.is_empty()) {
+            self.has_notices.notify_one();
+        }
         Ok(())
     }
 }

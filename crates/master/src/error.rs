@@ -11,8 +11,36 @@ pub enum MasterError {
     NoSuchBucket,
     #[error("the key does not exist")]
     NoSuchKey,
-    #[error("the trash has no such version of this key")]
+    #[error("the key has no such version")]
     NoSuchVersion,
+    /// What was asked for is this delete marker.
+    #[error("the key has been deleted")]
+    Deleted(crate::Summary),
+    #[error("the version {0}")]
+    Locked(String),
+    #[error("the bucket would be over its quota of {}", bytesize::ByteSize(*.0))]
+    OverQuota(u64),
+    #[error("too many of the bucket's events are waiting for their webhook; see `shardwell webhook list`")]
+    Backlog,
+    #[error("{0}")]
+    BucketState(String),
+    #[error("the bucket has ACLs turned off, since its ownership is BucketOwnerEnforced")]
+    AclsAreOff,
+    #[error("BucketOwnerEnforced turns ACLs off, and the bucket's own must be private for that")]
+    AclIsInUse,
+    #[error("{0}")]
+    Denied(String),
+    #[error("the access key is not known")]
+    NoSuchAccessKey,
+    #[error("the session token is not valid, or the key that it was got with has been revoked")]
+    InvalidToken,
+    #[error("there is no encryption key {0:?}; an administrator makes one with `shardwell kms create`")]
+    NoSuchEncryptionKey(String),
+    #[error(
+        "a secret that this needs was stored under another root password; start the server with that one in \
+         SHARDWELL_ROOT_PASSWORD_OLD or, if it is lost, see `shardwell secrets reset`"
+    )]
+    SecretsLocked,
     #[error("the read-only snapshot {0} cannot be changed; `shardwell snapshot delete` removes it")]
     ReadOnly(crate::Scope),
     #[error("an append must start at the object's size, which is {size}")]
@@ -100,6 +128,10 @@ pub enum StartError {
     Catalog(#[from] OpenError),
     #[error("the catalog's records have format {0}, which is newer than this release reads; run a newer release")]
     NewerFormat(u32),
+    #[error(
+        "the catalog's records have format {0}, of a build from before the first release; copy the data out with that build"
+    )]
+    UnreleasedFormat(u32),
     #[error(transparent)]
     Master(#[from] MasterError),
 }

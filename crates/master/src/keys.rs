@@ -24,11 +24,16 @@ pub const INTENTS: &[u8] = b"i";
 pub const TOKENS: &[u8] = b"y";
 pub const GROUPS: &[u8] = b"g";
 pub const ANSWERS: &[u8] = b"a";
+pub const TALLIES: &[u8] = b"U";
+const TRASH: &[u8] = b"t";
+const VERSIONS: &[u8] = b"v";
 
 /// What follows the object's key in the key of an upload: a zero byte and its id.
-pub const UPLOAD_SUFFIX_BYTES: usize = 9;
+const UPLOAD_SUFFIX_BYTES: usize = 9;
+/// The same among the older versions: a zero byte and a serial number.
+const VERSION_SUFFIX_BYTES: usize = 9;
 /// The same in the trash: a zero byte, a serial number and a time.
-pub const TRASH_SUFFIX_BYTES: usize = 17;
+const TRASH_SUFFIX_BYTES: usize = 17;
 
 /// The first key after all that start with `prefix`.
 pub fn after(prefix: &[u8]) -> Vec<u8> {
@@ -85,6 +90,47 @@ pub fn object(bucket: BucketId, key: &str) -> Vec<u8> {
     numbered(b"o", bucket.0, key.as_bytes())
 }
 
+/// Each byte is raised by one, which UTF-8 has room for. So the zero that ends a key sorts before all that could
+/// follow in a longer one, and keys have the order that they have among the objects.
+pub fn versions(bucket: BucketId, prefix: &str) -> Vec<u8> {
+    numbered(VERSIONS, bucket.0, &Vec::from_iter(prefix.bytes().map(|byte| byte + 1)))
+}
+
+pub fn versions_of(bucket: BucketId, key: &str) -> Vec<u8> {
+    next(&versions(bucket, key))
+}
+
+/// The newest sorts first.
+pub fn version(bucket: BucketId, key: &str, serial: u64) -> Vec<u8> {
+    [versions_of(bucket, key).as_slice(), &(!serial).to_be_bytes()].concat()
+}
+
+/// Has the serial of the null version, while that is an older one that was made with versioning suspended.
+pub fn null_version(bucket: BucketId, key: &str) -> Vec<u8> {
+    numbered(b"n", bucket.0, key.as_bytes())
+}
+
+/// Where every version under `prefix` is.
+pub fn all_versions(bucket: BucketId, prefix: &str) -> [std::ops::Range<Vec<u8>>; 2] {
+    [under(object(bucket, prefix)), under(versions(bucket, prefix))]
+}
+
+pub fn sweep(bucket: BucketId) -> Vec<u8> {
+    numbered(b"L", bucket.0, &[])
+}
+
+pub fn account(table: u8, name: &str) -> Vec<u8> {
+    [b"A", &[table], name.as_bytes()].concat()
+}
+
+pub fn notices(webhook: u64) -> Vec<u8> {
+    numbered(b"E", webhook, &[])
+}
+
+pub fn notice(webhook: u64, serial: u64) -> Vec<u8> {
+    numbered(&notices(webhook), serial, &[])
+}
+
 pub fn snapshot(bucket: BucketId, key: &str) -> Vec<u8> {
     numbered(SNAPSHOTS, bucket.0, key.as_bytes())
 }
@@ -97,9 +143,19 @@ pub fn token(period: u64, name: &str) -> Vec<u8> {
     numbered(TOKENS, period, name.as_bytes())
 }
 
-/// The object's key in a key of the objects, the uploads or the trash.
-pub fn name_in(key: &[u8], suffix_bytes: usize) -> String {
-    String::from_utf8_lossy(&key[9..key.len() - suffix_bytes]).into_owned()
+/// The object's key in a key of the objects, the older versions, the snapshots, the uploads or the trash.
+pub fn name_in(key: &[u8]) -> String {
+    let suffix_bytes = match &key[..1] {
+        VERSIONS => VERSION_SUFFIX_BYTES,
+        UPLOADS => UPLOAD_SUFFIX_BYTES,
+        TRASH => TRASH_SUFFIX_BYTES,
+        _ => 0,
+    };
+    let mut name = key[9..key.len() - suffix_bytes].to_vec();
+    if key.starts_with(VERSIONS) {
+        name.iter_mut().for_each(|byte| *byte -= 1);
+    }
+    String::from_utf8(name).unwrap_or_else(|damaged| String::from_utf8_lossy(damaged.as_bytes()).into())
 }
 
 pub fn object_parts(object: ObjectId) -> Vec<u8> {
@@ -115,12 +171,12 @@ pub fn object_part_end(key: &[u8]) -> u64 {
     last_number(&key[..key.len() - size_of::<u32>()])
 }
 
-pub fn uploads(bucket: BucketId) -> Vec<u8> {
-    numbered(UPLOADS, bucket.0, &[])
+pub fn uploads(bucket: BucketId, prefix: &str) -> Vec<u8> {
+    numbered(UPLOADS, bucket.0, prefix.as_bytes())
 }
 
 pub fn upload(bucket: BucketId, key: &str, upload: ObjectId) -> Vec<u8> {
-    [&uploads(bucket), key.as_bytes(), &[0], &upload.0.to_be_bytes()].concat()
+    [uploads(bucket, key).as_slice(), &[0], &upload.0.to_be_bytes()].concat()
 }
 
 pub fn upload_parts(upload: ObjectId) -> Vec<u8> {
@@ -132,7 +188,7 @@ pub fn upload_part(upload: ObjectId, number: u32) -> Vec<u8> {
 }
 
 pub fn trash(bucket: BucketId) -> Vec<u8> {
-    numbered(b"t", bucket.0, &[])
+    numbered(TRASH, bucket.0, &[])
 }
 
 /// `serial` orders deletions; the time only labels them.
@@ -183,7 +239,7 @@ pub fn references(chunk: ChunkId) -> Vec<u8> {
 }
 
 /// A copied part can hold two extents that start at the same byte, so the length is in the key too.
-pub fn reference(Extent { chunk, place }: Extent, owner: ObjectId) -> Vec<u8> {
+pub fn reference(Extent { chunk, place, .. }: Extent, owner: ObjectId) -> Vec<u8> {
     [references(chunk).as_slice(), &place.address().to_be_bytes(), &place.length.to_be_bytes(), &owner.0.to_be_bytes()]
         .concat()
 }

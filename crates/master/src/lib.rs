@@ -1,6 +1,7 @@
 //! The master decides what names mean and where chunks go. Clients' bytes never pass through it.
 //!
 //! - `namespace`: buckets, objects, uploads and the trash, under the lock table.
+//! - `accounts`: users, keys, policies and webhooks, and the secrets among them.
 //! - `ledger`: the record of each chunk, its leases, and the census of all chunks.
 //! - `fleet`: pools and drives, from the first format on, and their health.
 //! - `plan`: pure functions that decide placement, repair and rebalancing.
@@ -8,6 +9,7 @@
 //! - `commit`: the one task that writes to the catalog.
 //! - `cluster`: how gateways reach a master on another node, and how a node becomes master.
 
+mod accounts;
 mod cluster;
 mod commit;
 mod epochs;
@@ -22,8 +24,13 @@ mod node;
 mod plan;
 mod record;
 mod settings;
+mod tallies;
 mod work;
 
+pub use accounts::{
+    AccessKey, Credential, Credentials, Directory, EncryptionKey, Group, Holder, KeyRing, NewKey, Person, Revision,
+    Root, SealingKey, Session, User, WebhookState,
+};
 pub use cluster::CallKind;
 pub use error::{MasterError, StartError};
 pub use fleet::{
@@ -33,7 +40,7 @@ pub use fleet::{
 pub use ids::{BucketId, ObjectId};
 pub use master::Master;
 pub use namespace::*;
-pub use node::{AdminHandler, Memories, Node, Opened};
+pub use node::{AdminCall, AdminHandler, Memories, Node, Opened};
 pub use plan::Duty;
 pub use settings::{SettingError, Settings};
 pub use work::{Activity, Control, Findings, Progress, Scrubbed};

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::io;
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 
 use catalog::{Catalog, View};
 use chunks::WriteError;
@@ -14,6 +14,7 @@ use seams::Seams;
 use tokio::sync::{Notify, mpsc};
 
 use crate::StartError;
+use crate::accounts::{Accounts, Root};
 use crate::cluster::{Answers, Gateways};
 use crate::commit::{Change, Counters, Proposal, QUEUED_CHANGES, Totals};
 use crate::epochs::Epochs;
@@ -21,6 +22,7 @@ use crate::fleet::{Presence, Topology};
 use crate::ids::Ids;
 use crate::ledger::{Census, Leases};
 use crate::namespace::{Fences, Locks, Operations, Snapshots};
+use crate::tallies::Tallies;
 use crate::work::{Agenda, Board, Readers};
 use crate::{Bucket, MasterError, SettingError, Settings, keys, record};
 
@@ -28,6 +30,7 @@ pub struct Master {
     pub(crate) catalog: Arc<Catalog>,
     pub(crate) drives: Arc<AllDrives>,
     pub(crate) seams: Seams,
+    pub(crate) root: Arc<Root>,
     pub(crate) ids: Ids,
     pub(crate) locks: Locks,
     pub(crate) fences: Fences,
@@ -41,6 +44,10 @@ pub struct Master {
     pub(crate) topology: RwLock<Arc<Topology>>,
     pub(crate) census: RwLock<Census>,
     pub(crate) totals: Mutex<Totals>,
+    pub(crate) tallies: Mutex<Tallies>,
+    pub(crate) accounts: Accounts,
+    /// Of the buckets and the accounts.
+    pub(crate) revision: AtomicU64,
 
     /// Held while settings or topology change, since each limits the other.
     pub(crate) configuring: tokio::sync::Mutex<()>,
@@ -54,11 +61,14 @@ pub struct Master {
     pub(crate) readers: Readers,
     pub(crate) work: Board,
     pub(crate) has_reports: Notify,
+    pub(crate) has_notices: Notify,
     pub(crate) gateways: Gateways,
     pub(crate) answers: Answers,
 }
 
 struct Loaded {
+    accounts: Accounts,
+    tallies: Tallies,
     answers: Answers,
     topology: Topology,
     settings: Settings,
@@ -80,6 +90,8 @@ impl Loaded {
         let buckets = record::all::<Bucket>(view, keys::BUCKETS)?.into_iter();
         let leased = record::all::<()>(view, keys::LEASES)?.into_iter();
         Ok(Self {
+            accounts: Accounts::read(view)?,
+            tallies: Tallies::new(record::all(view, keys::TALLIES)?),
             answers: Answers::new(record::all(view, keys::ANSWERS)?),
             topology: record::get(view, keys::TOPOLOGY)?.unwrap_or_default(),
             settings,
@@ -100,10 +112,13 @@ impl Master {
         catalog: Arc<Catalog>,
         drives: Arc<AllDrives>,
         seams: Seams,
+        root: Arc<Root>,
     ) -> Result<Arc<Self>, StartError> {
         let format = catalog.look_up(|view| record::get::<u32>(view, keys::FORMAT)).await.map_err(MasterError::from)?;
-        if let Some(newer) = format.filter(|&format| format > record::FORMAT) {
-            return Err(StartError::NewerFormat(newer));
+        match format {
+            None | Some(record::FORMAT) => {}
+            Some(older @ ..record::FORMAT) => return Err(StartError::UnreleasedFormat(older)),
+            Some(newer) => return Err(StartError::NewerFormat(newer)),
         }
         let loaded = catalog.scan(Loaded::read).await.map_err(MasterError::from)?;
         let leases = Leases::inherit(loaded.leased, drives.peers.name().is_in_cluster());
@@ -113,6 +128,10 @@ impl Master {
             readers: Readers::of(catalog.tenure),
             gateways: Gateways::new(&loaded.topology),
             answers: loaded.answers,
+            accounts: loaded.accounts,
+            tallies: loaded.tallies.into(),
+            revision: u64::from_le_bytes(seams.random.bytes()).into(),
+            root,
             catalog,
             drives,
             seams,
@@ -137,6 +156,7 @@ impl Master {
 
             work: Board::new(loaded.agenda),
             has_reports: Notify::new(),
+            has_notices: Notify::new(),
         });
         master.spawn(master.clone().run_committer(queue));
         Ok(master)
@@ -147,7 +167,11 @@ impl Master {
         self.begin_epoch();
         self.spawn(self.clone().keep_calling_roll());
         self.spawn(self.clone().record_reports());
-        self.resume_intents().await
+        self.resume_intents().await?;
+        if let Err(error) = self.follow_root_password().await {
+            tracing::warn!("the secrets are still under the old root password, because {error}");
+        }
+        Ok(())
     }
 
     pub(crate) fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
@@ -185,6 +209,7 @@ impl Master {
         change.then(|master| {
             *master.settings.write() = Arc::new(settings);
             master.begin_epoch();
+            master.revise();
             master.work.reconsider();
         });
         self.commit_own(change).await?;

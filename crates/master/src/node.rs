@@ -4,22 +4,33 @@ use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use access::{Caller, Client};
 use chunks::ChunkStore;
 use drive::StoreId;
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use peer::NodeName;
+use serde::{Deserialize, Serialize};
 
 use crate::cluster::{Call, CallKind, Cluster};
 use crate::fleet::Topology;
-use crate::{Master, MasterError, Namespace, Quorums, Waiting};
+use crate::{Directory, Master, MasterError, Namespace, Quorums, Waiting};
 
 /// A probe wants its answer now.
 const PROBE_PATIENCE: Duration = Duration::from_secs(3);
 
-/// Answers an admin call, given as its query, with JSON. It runs wherever the master is.
+#[derive(Serialize, Deserialize)]
+pub struct AdminCall {
+    /// Form-encoded, with the call's name.
+    pub arguments: String,
+    pub kind: CallKind,
+    pub caller: Caller,
+    pub client: Client,
+}
+
+/// Answers an admin call with JSON. It runs wherever the master is.
 pub type AdminHandler =
-    Box<dyn Fn(Arc<Master>, String) -> BoxFuture<'static, Result<String, MasterError>> + Send + Sync>;
+    Box<dyn Fn(Arc<Master>, AdminCall) -> BoxFuture<'static, Result<String, MasterError>> + Send + Sync>;
 
 type Remember = Box<dyn Fn(Memories) + Send + Sync>;
 
@@ -39,6 +50,7 @@ pub struct Node {
 pub struct Opened {
     namespace: Arc<dyn Namespace>,
     pub chunks: Arc<ChunkStore>,
+    directory: Mutex<Option<Arc<Directory>>>,
 }
 
 /// What a node should keep outside its drives.
@@ -54,6 +66,13 @@ impl Opened {
     pub fn namespace(&self) -> &dyn Namespace {
         &*self.namespace
     }
+
+    /// One that has every change that was committed before this call.
+    pub async fn directory(&self) -> Result<Arc<Directory>, MasterError> {
+        let (revision, mut known) = (self.namespace.revision().await?, self.directory.lock());
+        known.take_if(|known| known.revision != revision);
+        Ok(known.get_or_insert_with(|| Arc::new(Directory::new(revision, self.namespace.clone()))).clone())
+    }
 }
 
 impl Node {
@@ -68,7 +87,10 @@ impl Node {
     }
 
     pub(crate) fn open(&self, namespace: Arc<dyn Namespace>, chunks: Arc<ChunkStore>) {
-        assert!(self.opened.set(Opened { namespace, chunks }).is_ok(), "a node opens its store once");
+        assert!(
+            self.opened.set(Opened { namespace, chunks, directory: Mutex::default() }).is_ok(),
+            "a node opens its store once"
+        );
         tracing::info!("ready");
     }
 
@@ -108,10 +130,10 @@ impl Node {
         let _ = self.remember.set((here, Box::new(remember)));
     }
 
-    pub async fn administer(&self, query: String, kind: CallKind) -> Result<String, MasterError> {
+    pub async fn administer(&self, call: AdminCall) -> Result<String, MasterError> {
         match (self.cluster.get(), self.master.get()) {
-            (Some(cluster), _) => cluster.ask(Call::Admin { query, kind }).await,
-            (None, Some(master)) => (self.admin)(master.clone(), query).await,
+            (Some(cluster), _) => cluster.ask(Call::Admin(call)).await,
+            (None, Some(master)) => (self.admin)(master.clone(), call).await,
             (None, None) => {
                 Err(MasterError::unavailable("the store is starting, or has lost read quorum; see `shardwell status`"))
             }

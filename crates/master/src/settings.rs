@@ -18,6 +18,8 @@ pub struct Settings {
     pub upgrades_parity: bool,
     pub trash_keep: Duration,
     pub upload_keep: Duration,
+    /// Shorter only to rehearse rules.
+    pub lifecycle_day: Duration,
     pub repair_after: Duration,
     /// In bytes a second.
     pub repair_rate: Option<u64>,
@@ -40,6 +42,7 @@ impl Default for Settings {
             upgrades_parity: true,
             trash_keep: DAY * 3,
             upload_keep: DAY * 7,
+            lifecycle_day: DAY,
             repair_after: Duration::from_secs(600),
             repair_rate: None,
             scrub_every: Some(DAY * 30),
@@ -55,6 +58,7 @@ impl Settings {
         Self::PARITY,
         Self::REDUCED_PARITY,
         Self::PARITY_FAILURE,
+        "lifecycle.day",
         "repair.after",
         "repair.rate",
         "scrub.every",
@@ -76,6 +80,10 @@ impl Settings {
             ("trash.keep", _) => self.trash_keep = duration()?,
             ("upload.keep", _) => {
                 self.upload_keep = Some(duration()?).filter(|keep| !keep.is_zero()).ok_or(invalid("a time above 0"))?
+            }
+            ("lifecycle.day", _) => {
+                let is_fit = |day: &Duration| (Duration::from_secs(1)..=DAY).contains(day);
+                self.lifecycle_day = Some(duration()?).filter(is_fit).ok_or(invalid("a time from 1s to 1d"))?
             }
             ("repair.after", _) => self.repair_after = duration()?,
             ("repair.rate", "unlimited") => self.repair_rate = None,
@@ -121,6 +129,7 @@ impl Settings {
             },
             "trash.keep" => Self::show(self.trash_keep),
             "upload.keep" => Self::show(self.upload_keep),
+            "lifecycle.day" => Self::show(self.lifecycle_day),
             "repair.after" => Self::show(self.repair_after),
             "repair.rate" => {
                 self.repair_rate.map_or("unlimited".into(), |rate| format!("{}/s", ByteSize(rate).display().iec()))

@@ -28,7 +28,7 @@ async fn node(trust: Trust) -> Arc<Peers> {
     let own = peers.clone();
     tokio::spawn(async move {
         loop {
-            let mut stream = listener.accept().await.unwrap();
+            let (mut stream, _) = listener.accept().await.unwrap();
             assert_eq!(stream.read_u8().await.unwrap(), FIRST_BYTE);
             tokio::spawn(own.clone().accept(stream));
         }

@@ -157,6 +157,14 @@ pub fn add_type_header(headers: &mut HeaderMap, checksum: Option<&Checksum>) {
     }
 }
 
+/// For the answer to an upload in one piece.
+pub fn headers(checksum: Option<&Checksum>) -> HeaderMap {
+    let mut headers = HeaderMap::new();
+    add_header(&mut headers, checksum, 0);
+    add_type_header(&mut headers, checksum);
+    headers
+}
+
 /// One of the several s3s types that have a field for each algorithm.
 pub trait ChecksumFields {
     fn field(&mut self, algorithm: Algorithm) -> &mut Option<String>;

@@ -44,9 +44,17 @@ impl IntoS3 for MasterError {
     fn into_s3(self) -> S3Error {
         let code = match self {
             Self::NoSuchBucket => Code::NoSuchBucket,
-            Self::NoSuchKey => Code::NoSuchKey,
+            Self::NoSuchKey | Self::Deleted(_) => Code::NoSuchKey,
             Self::NoSuchVersion => Code::NoSuchVersion,
-            Self::ReadOnly(_) => Code::AccessDenied,
+            Self::ReadOnly(_) | Self::Locked(_) | Self::Denied(_) => Code::AccessDenied,
+            Self::OverQuota(_) => return custom("QuotaExceeded", StatusCode::FORBIDDEN, self),
+            Self::BucketState(_) => Code::InvalidBucketState,
+            Self::AclsAreOff => Code::AccessControlListNotSupported,
+            Self::AclIsInUse => Code::InvalidBucketAclWithObjectOwnership,
+            Self::NoSuchAccessKey => Code::InvalidAccessKeyId,
+            Self::InvalidToken => Code::InvalidToken,
+            Self::NoSuchEncryptionKey(_) => return custom("KMS.NotFoundException", StatusCode::BAD_REQUEST, self),
+            Self::SecretsLocked => Code::ServiceUnavailable,
             Self::WrongOffset { .. } => return custom("InvalidWriteOffset", StatusCode::BAD_REQUEST, self),
             Self::TooManyParts => return custom("TooManyParts", StatusCode::BAD_REQUEST, self),
             Self::TokenReused => return custom("IdempotencyParameterMismatch", StatusCode::BAD_REQUEST, self),
@@ -55,7 +63,7 @@ impl IntoS3 for MasterError {
             Self::BucketNotEmpty => Code::BucketNotEmpty,
             Self::TooManyBuckets(_) => Code::TooManyBuckets,
             Self::PreconditionFailed => Code::PreconditionFailed,
-            Self::Changed => Code::SlowDown,
+            Self::Changed | Self::Backlog => Code::SlowDown,
             Self::Refused(_) => Code::InvalidRequest,
             Self::Write(error) => return error.into_s3(),
         };

@@ -1,19 +1,29 @@
 //! S3 on top of s3s.
 //!
-//! A request passes `service`, the `guard`s, s3s (which checks the signature and parses it) and `access`,
-//! and then reaches one of the `operations`.
+//! A request passes `service`, the `guard`s, s3s (which checks the signature and parses it) and `admission`, and then
+//! reaches one of the `operations`. `forms`, `cors` preflights and other `calls` leave that way early.
 
-mod access;
+mod acl;
+mod admission;
+mod calls;
 mod checksum;
 mod conditions;
+mod cors;
+mod encryption;
 mod error;
+mod forms;
 mod guard;
 pub mod limits;
 mod metadata;
 mod operations;
+mod retention;
 mod service;
+mod sts;
+mod tags;
 mod xml;
 
-pub use access::RootKey;
+pub use admission::{Peer, operation_names};
+pub use calls::{AdminApi, CALL_PARAMETER};
 pub use error::IntoS3;
+pub use operations::webhook_arn;
 pub use service::{Config, Service, refusal};

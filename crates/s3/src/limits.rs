@@ -10,7 +10,28 @@ pub const HEADERS: usize = 256;
 pub const USER_METADATA_BYTES: usize = 2 << 10;
 /// All stored headers, user metadata included.
 pub const METADATA_BYTES: usize = 8 << 10;
+/// Of DeleteObjects and CompleteMultipartUpload.
 pub const XML_BYTES: u64 = 8 << 20;
+pub const LIFECYCLE_BYTES: u64 = 1 << 20;
+/// Of any other XML body, or a policy.
+pub const SETTING_BYTES: u64 = 64 << 10;
+pub const XML_DEPTH: usize = 8;
+/// All of a POST form but its file.
+pub const FORM_BYTES: usize = 64 << 10;
+/// The body of an admin call or of AssumeRole.
+pub const CALL_BYTES: usize = 64 << 10;
+pub const LIFECYCLE_RULES: usize = 1000;
+/// CORS rules, or queue configurations.
+pub const RULES: usize = 100;
+/// Of a rule.
+pub const ID_BYTES: usize = 255;
+pub const GRANTS: usize = 100;
+pub const OBJECT_TAGS: usize = 10;
+pub const BUCKET_TAGS: usize = 50;
+pub const TAG_KEY_CHARACTERS: usize = 128;
+pub const TAG_VALUE_CHARACTERS: usize = 256;
+pub const SESSION_POLICY_BYTES: usize = 2048;
+pub const SESSION_SECONDS: std::ops::RangeInclusive<u64> = 900..=7 * 24 * 3600;
 /// One signed aws-chunked chunk, which must be held until its signature has been checked.
 pub const SIGNED_CHUNK_BYTES: u64 = 16 << 20;
 /// One PutObject, or one part.

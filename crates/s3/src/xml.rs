@@ -24,13 +24,14 @@ pub struct Xml {
 
 impl Xml {
     pub fn new(root: &'static str, encodes_names: bool, capacity: usize) -> Self {
-        let mut text = String::with_capacity(capacity);
-        text.extend([
-            r#"<?xml version="1.0" encoding="UTF-8"?><"#,
-            root,
-            r#" xmlns="http://s3.amazonaws.com/doc/2006-03-01/">"#,
-        ]);
-        Self { text, root, encodes_names, last_time: (-1, String::new()) }
+        let mut xml = Self::in_namespace(root, "http://s3.amazonaws.com/doc/2006-03-01/");
+        xml.text.reserve(capacity);
+        Self { encodes_names, ..xml }
+    }
+
+    pub fn in_namespace(root: &'static str, namespace: &str) -> Self {
+        let text = [r#"<?xml version="1.0" encoding="UTF-8"?><"#, root, r#" xmlns=""#, namespace, r#"">"#].concat();
+        Self { text, root, encodes_names: false, last_time: (-1, String::new()) }
     }
 
     #[inline(always)]
@@ -53,6 +54,10 @@ impl Xml {
     #[inline(always)]
     pub fn number(&mut self, tag: &str, number: impl itoa::Integer) {
         self.plain(tag, itoa::Buffer::new().format(number));
+    }
+
+    pub fn flag(&mut self, tag: &str, is_set: bool) {
+        self.plain(tag, if is_set { "true" } else { "false" });
     }
 
     pub fn text(&mut self, tag: &str, text: &str) {
@@ -92,12 +97,20 @@ impl Xml {
         });
     }
 
-    pub fn into_response<T: Default>(mut self) -> S3Response<T> {
+    pub fn finish(mut self) -> Bytes {
         self.text.extend(["</", self.root, ">"]);
+        self.text.into()
+    }
+
+    pub fn into_response<T: Default>(self) -> S3Response<T> {
         let mut response = S3Response::new(T::default());
-        response.extensions.insert(OwnBody(self.text.into()));
+        response.extensions.insert(OwnBody(self.finish()));
         response
     }
+}
+
+pub fn url_encoded(text: &str) -> impl std::fmt::Display {
+    utf8_percent_encode(text, URL_ESCAPED)
 }
 
 /// For a key that an answer only repeats, in XML written by s3s.

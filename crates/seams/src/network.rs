@@ -17,6 +17,7 @@ pub trait Network: Send + Sync {
 
 #[async_trait]
 pub trait Listener: Send + Sync {
-    async fn accept(&self) -> io::Result<Box<dyn Stream>>;
+    /// With where it comes from.
+    async fn accept(&self) -> io::Result<(Box<dyn Stream>, SocketAddr)>;
     fn address(&self) -> io::Result<SocketAddr>;
 }

@@ -71,3 +71,25 @@ async fn a_read_on_another_node_holds_its_shards_until_it_ends() {
     assert!(answer.ends_with(&body));
     cluster[1].await_nothing_stored(1).await;
 }
+
+#[tokio::test]
+async fn a_change_of_keys_or_policies_holds_on_every_node_at_once() {
+    let cluster = Cluster::new(3, 1, "").await;
+    let secret = random_bytes(1, 100_000);
+    cluster[1].s3.put("key", secret.clone()).header("x-amz-server-side-encryption", "AES256").await.expect(200);
+    cluster[1].text("user add ann --policy read-only");
+    for round in 1..=3 {
+        let key = cluster[round].json("key add ann");
+        let clients = [1, 2, 3].map(|node| cluster[node].client_for(&key));
+        let statuses = async || join_all(clients.iter().map(async |s3| s3.get("key").await.status)).await;
+        assert!(clients[round - 1].get("key").await.body == secret);
+        assert_eq!(statuses().await, [200; 3]);
+        let deny = serde_json::json!({"Effect": "Deny", "Principal": {"AWS": "ann"}, "Action": "*", "Resource": "*"});
+        cluster[round].s3.set("policy", policy(deny)).await.expect(204);
+        assert_eq!(statuses().await, [403; 3]);
+        cluster[round].s3.call("DELETE /bucket?policy").await.expect(204);
+        assert_eq!(statuses().await, [200; 3]);
+        cluster[round].s3.admin(&format!("key-revoke&name={}", key["access_key"].as_str().unwrap())).await.expect(200);
+        assert_eq!(statuses().await, [403; 3]);
+    }
+}

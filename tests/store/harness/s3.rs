@@ -69,6 +69,28 @@ impl S3 {
         self.call(&format!("PUT /bucket/{}?renameObject", encode_path(to))).header("x-amz-rename-source", from)
     }
 
+    /// Sets a subresource of the bucket.
+    pub fn set(&self, subresource: &str, document: impl Into<String>) -> Call {
+        self.call(&format!("PUT /bucket?{subresource}")).body(document.into())
+    }
+
+    pub fn set_versioning(&self, status: &str) -> Call {
+        self.set("versioning", format!("<VersioningConfiguration><Status>{status}</Status></VersioningConfiguration>"))
+    }
+
+    /// Stores a version, and returns its id.
+    pub async fn put_version(&self, key: &str, body: &str) -> String {
+        self.put(key, body.to_owned()).await.expect(200).version()
+    }
+
+    pub fn version(&self, method: &str, key: &str, version: &str) -> Call {
+        self.call(&format!("{method} /bucket/{}?versionId={version}", encode_path(key)))
+    }
+
+    pub fn admin(&self, call: &str) -> Call {
+        self.call(&format!("POST /?shardwell={call}"))
+    }
+
     /// Every key that starts with `prefix`.
     pub async fn keys(&self, bucket: &str, prefix: &str) -> Vec<String> {
         let mut keys: Vec<String> = Vec::new();
@@ -104,6 +126,10 @@ impl Call {
         self
     }
 
+    pub fn headers(self, headers: &[(&str, impl ToString)]) -> Self {
+        headers.iter().fold(self, |call, (name, value)| call.header(name, value.to_string()))
+    }
+
     pub fn body(mut self, body: impl Into<Bytes>) -> Self {
         *self.request.body_mut() = Payload::of(body);
         self
@@ -123,7 +149,7 @@ impl Call {
         if self.needs_signing {
             self.sign();
         }
-        let (head, body) = self.client.connect().await?.send(self.request).await?.into_parts();
+        let (head, body) = self.client.dialer.connect().await?.send(self.request).await?.into_parts();
         Ok(Answer { status: head.status.as_u16(), headers: head.headers, body: body.collect().await?.to_bytes() })
     }
 
@@ -134,7 +160,7 @@ impl Call {
         let line = format!("{} {} HTTP/1.1\r\n", call.request.method(), call.request.uri());
         let headers =
             call.request.headers().iter().map(|(name, value)| format!("{name}: {}\r\n", value.to_str().unwrap()));
-        let mut stream = call.client.stream().await.unwrap();
+        let mut stream = call.client.dialer.stream().await.unwrap();
         stream.write_all(format!("{line}{}\r\n", headers.collect::<String>()).as_bytes()).await.unwrap();
         stream
     }
@@ -179,6 +205,15 @@ impl Answer {
     /// Empty if there is none.
     pub fn header(&self, name: &str) -> &str {
         self.headers.get(name).map_or("", |value| str::from_utf8(value.as_bytes()).unwrap())
+    }
+
+    pub fn version(&self) -> String {
+        self.header("x-amz-version-id").into()
+    }
+
+    #[track_caller]
+    pub fn expect_denied(self) -> Self {
+        self.expect_error(403, "AccessDenied")
     }
 
     pub fn one(&self, tag: &str) -> String {

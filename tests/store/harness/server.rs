@@ -148,6 +148,41 @@ impl Server {
         Self::new("d{1...4}").await
     }
 
+    /// With one drive, for what is not about drives.
+    pub async fn tiny() -> Self {
+        Self::new("d1").await
+    }
+
+    /// A client for a new user. `flags` are those of `user add`.
+    pub fn user(&self, name: &str, flags: &str) -> S3 {
+        self.client_for(&self.json(&format!("user add {name} {flags}")))
+    }
+
+    /// For what `user add` or `key add` printed.
+    pub fn client_for(&self, key: &Value) -> S3 {
+        S3::with_key(&self.url, key["access_key"].as_str().unwrap(), key["secret_key"].as_str().unwrap(), None)
+    }
+
+    /// A user with one policy, which has these statements.
+    pub fn user_with(&self, name: &str, statements: Value) -> S3 {
+        fs::write(self.path("policy.json"), super::policy(statements)).unwrap();
+        self.text(&format!("policy set {name} policy.json"));
+        self.user(name, &format!("--policy {name}"))
+    }
+
+    /// Whether any file of the drives has these bytes.
+    pub fn has_on_disk(&self, drives: usize, bytes: &str) -> bool {
+        let grep = Command::new("grep").args(["-rqaF", bytes]).args((1..=drives).map(|n| self.drive(n))).status();
+        grep.unwrap().success()
+    }
+
+    /// Restarts with another value of a variable, or none.
+    pub async fn restart_with(&mut self, name: &'static str, value: Option<&str>) {
+        self.site.variables.retain(|(own, _)| *own != name);
+        self.site.variables.extend(value.map(|value| (name, value.into())));
+        self.restart().await;
+    }
+
     pub fn log(&self) -> String {
         fs::read_to_string(&self.log).unwrap()
     }

@@ -8,13 +8,15 @@ use drive::ChunkId;
 use serde::{Deserialize, Serialize};
 
 use crate::budget::{Charge, FREE_BYTES, Transfer};
-use crate::{Chunk, ChunkStore, Overloaded, Place, ShardState};
+use crate::{Chunk, ChunkStore, Cipher, Extent, Overloaded, Place, ShardState};
 
 mod decoders;
+mod decryption;
 mod piece;
 mod window;
 
 pub(crate) use decoders::Decoders;
+use decryption::Decryption;
 pub use piece::Piece;
 pub(crate) use window::Window;
 
@@ -40,6 +42,7 @@ pub struct Download {
     transfer: Transfer,
     /// `None` for the master's own reads.
     pin: Option<Pin>,
+    decryption: Option<Decryption>,
 }
 
 impl ChunkStore {
@@ -74,13 +77,31 @@ impl ChunkStore {
             unread: pieces.into(),
             ahead: None,
             ready: Vec::new().into_iter(),
+            decryption: None,
         })
     }
 }
 
 impl Download {
+    /// Before the first byte. `extents` are those that the pieces were found for.
+    pub fn decrypt(&mut self, cipher: Arc<Cipher>, extents: impl Iterator<Item = Extent>) {
+        self.decryption = Some(Decryption::new(cipher, extents));
+    }
+
     /// The next bytes, checked; `None` at the end.
     pub async fn next(&mut self) -> Result<Option<Bytes>, ReadError> {
+        loop {
+            if let Some(plain) = self.decryption.as_mut().and_then(|decryption| decryption.take(&self.store)) {
+                return Ok(Some(plain));
+            }
+            match (self.next_stored().await?, &mut self.decryption) {
+                (Some(stored), Some(decryption)) => decryption.give(stored),
+                (bytes, _) => return Ok(bytes),
+            }
+        }
+    }
+
+    async fn next_stored(&mut self) -> Result<Option<Bytes>, ReadError> {
         if let Some(bytes) = self.ready.next() {
             return Ok(Some(bytes));
         }

@@ -25,6 +25,9 @@ const SECOND_WRITER_BYTES: usize = 3 << 20;
 /// Only matters when a commit is held up.
 const LONGEST_GATHERING: Duration = Duration::from_millis(2);
 
+/// Stays in the cache between being copied and being encrypted.
+const ENCRYPTED_AT_ONCE: usize = 16 << 10;
+
 type Placed = Result<(Extent, Receipt), WriteError>;
 
 /// Collects one upload's bytes. It takes several pieces only when memory is short.
@@ -45,9 +48,11 @@ impl Gatherer {
         let piece = match &mut self.0 {
             Some(piece) => piece,
             None => {
-                let length = sink.store.budget.share().min(sink.unplaced as usize);
-                let charge = sink.store.budget.charge(&mut sink.transfer, length).await;
-                let (length, charge) = charge.map_or((FREE_BYTES, Charge::default()), |charge| (length, charge));
+                let copies = sink.copies();
+                let length = (sink.store.budget.share() / copies).min(sink.unplaced as usize);
+                let charge = sink.store.budget.charge(&mut sink.transfer, length * copies).await;
+                let (length, charge) =
+                    charge.map_or((FREE_BYTES / copies, Charge::default()), |charge| (length, charge));
                 sink.unplaced -= length as u64;
                 self.0.insert(Piece { buffer: sink.store.buffers.take(length), filled: 0, charge })
             }
@@ -62,7 +67,8 @@ impl Gatherer {
         let Some(Piece { mut buffer, filled, charge }) = self.0.take() else { return Ok(()) };
         buffer.truncate(filled);
         let bytes = charge.attach(buffer.freeze());
-        let placed = Batches::submit(&sink.store, sink.protection, bytes.clone());
+        let stored = sink.encrypt(&bytes, filled, [ENCRYPTED_AT_ONCE; 2]).map_or_else(|| bytes.clone(), Buffer::freeze);
+        let placed = Batches::submit(&sink.store, sink.protection, stored);
         sink.hash(Input::plain(bytes)).await;
         sink.keep(placed.await.map_err(|_| WriteError::Unavailable("the server is stopping".into()))??);
         Ok(())

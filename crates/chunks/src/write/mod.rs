@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use drive::{ChunkId, ChunkVersion, Pending};
+use drive::{Buffer, ChunkId, ChunkVersion, Pending};
 use erasure::Protection;
 use md5_many::Md5State;
 use serde::{Deserialize, Serialize};
 
 use crate::budget::Transfer;
 use crate::hasher::Input;
-use crate::{ChunkStore, Extent, Overloaded};
+use crate::{ChunkStore, Cipher, Extent, Overloaded, Position};
 
 mod batch;
 mod idle;
@@ -78,6 +78,14 @@ struct Sink {
     md5: Pending<Md5State>,
     stored: Stored,
     transfer: Transfer,
+    encryption: Option<Encryption>,
+}
+
+struct Encryption {
+    cipher: Arc<Cipher>,
+    /// Of the next byte to encrypt, and of the next extent.
+    next_byte: Position,
+    next_extent: Position,
 }
 
 impl Sink {
@@ -86,7 +94,28 @@ impl Sink {
         self.md5 = self.store.hasher.update((&mut self.md5).await, input, self.store.budget.transfers());
     }
 
-    fn keep(&mut self, (extent, receipt): (Extent, Receipt)) {
+    /// The MD5 is of the plain bytes, so those and the encrypted ones are held side by side.
+    fn copies(&self) -> usize {
+        1 + usize::from(self.encryption.is_some())
+    }
+
+    /// What to store in place of `plain`, whose first `length` bytes of payload lie `stride` apart.
+    fn encrypt(&mut self, plain: &[u8], mut length: usize, [payload, stride]: [usize; 2]) -> Option<Buffer> {
+        let Encryption { cipher, next_byte, .. } = self.encryption.as_mut()?;
+        let mut encrypted = self.store.buffers.take(plain.len());
+        for (from, to) in plain.chunks(stride).zip(encrypted.chunks_mut(stride)).take(length.div_ceil(payload)) {
+            let taken = length.min(payload);
+            to[..taken].copy_from_slice(&from[..taken]);
+            cipher.apply(next_byte, &mut to[..taken]);
+            length -= taken;
+        }
+        Some(encrypted)
+    }
+
+    fn keep(&mut self, (mut extent, receipt): (Extent, Receipt)) {
+        if let Some(Encryption { next_extent, .. }) = &mut self.encryption {
+            extent.keystream = Some(std::mem::replace(next_extent, next_extent.after(extent.place.length.into())));
+        }
         self.stored.extents.push(extent);
         self.stored.receipts.push(receipt);
     }
@@ -102,6 +131,7 @@ impl ChunkStore {
             md5: Box::pin(std::future::ready(Md5State::new())),
             stored: Stored::default(),
             transfer: self.budget.admit(length),
+            encryption: None,
         };
         let is_small = length <= LARGEST_BATCHED_BYTES;
         Upload { sink, way: if is_small { Way::Batched(Default::default()) } else { Way::Streamed(Box::default()) } }
@@ -109,6 +139,13 @@ impl ChunkStore {
 }
 
 impl Upload {
+    /// Before the first byte. `start` must be random.
+    pub fn encrypt(&mut self, cipher: Arc<Cipher>, mut start: Position) {
+        // Far enough from the end of the keystream that no upload wraps around.
+        start.0[0] &= 0x7f;
+        self.sink.encryption = Some(Encryption { cipher, next_byte: start, next_extent: start });
+    }
+
     /// The calls must add up to exactly the announced length. The last piece is held back until `finish`.
     pub async fn write(&mut self, mut bytes: &[u8]) -> Result<(), WriteError> {
         while !bytes.is_empty() {

@@ -166,7 +166,7 @@ impl OpenChunk {
         let short = (0..).zip(&self.short).filter_map(|(index, short)| Some((index, (*short)?))).collect();
         let (chunk, version) = (self.chunk.id, self.chunk.version);
         (
-            Extent { chunk, place },
+            Extent { chunk, place, keystream: None },
             Receipt {
                 chunk,
                 version,

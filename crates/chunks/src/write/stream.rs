@@ -42,7 +42,7 @@ struct Stripe {
 
 fn affordable_cell_blocks(sink: &Sink, chunk: &OpenChunk) -> u32 {
     let row_bytes = chunk.layout().shards() * BLOCK_BYTES;
-    ((sink.store.budget.share().min(STRIPE_BYTES) / row_bytes) as u32).max(SMALLEST_CELL_BLOCKS)
+    (((sink.store.budget.share() / sink.copies()).min(STRIPE_BYTES) / row_bytes) as u32).max(SMALLEST_CELL_BLOCKS)
 }
 
 impl Streamer {
@@ -69,9 +69,10 @@ impl Streamer {
         let data_shards = chunk.layout().data();
         let usual = self.sent.map_or_else(|| affordable_cell_blocks(sink, chunk), |place| place.run.cell_blocks);
         let wanted = usual.min(cell_blocks_for(sink.unplaced, data_shards));
+        let held_bytes = chunk.stripe_bytes(wanted) * sink.copies();
         let charge = match wanted {
             1 => None,
-            _ => sink.store.budget.charge(&mut sink.transfer, chunk.stripe_bytes(wanted)).await,
+            _ => sink.store.budget.charge(&mut sink.transfer, held_bytes).await,
         };
         let (cell_blocks, charge) = charge.map_or((1, Charge::default()), |charge| (wanted, charge));
         let run = Run { first_block: chunk.next_block(), blocks: 0, cell_blocks };
@@ -123,8 +124,12 @@ impl Streamer {
     ) -> Result<(), WriteError> {
         // In a crowd every stripe is slow, and so many syncs would make them slower.
         let is_slow = stripe.began.elapsed() > SLOW_STRIPE && sink.store.budget.transfers() <= FEW_TRANSFERS;
-        let encoded = stripe.charge.attach(chunk.encode(stripe.buffer, stripe.filled));
-        sink.hash(Input::payload(encoded.clone(), stripe.filled)).await;
+        let (stored, plain) = match sink.encrypt(&stripe.buffer, stripe.filled, [PAYLOAD_BYTES, BLOCK_BYTES]) {
+            Some(encrypted) => (encrypted, Some(stripe.buffer.freeze())),
+            None => (stripe.buffer, None),
+        };
+        let encoded = stripe.charge.attach(chunk.encode(stored, stripe.filled));
+        sink.hash(Input::payload(plain.unwrap_or_else(|| encoded.clone()), stripe.filled)).await;
         if let Some(previous) = self.in_flight.take() {
             chunk.confirm(previous).await?;
         }

@@ -34,7 +34,7 @@ impl Boot {
         self.peers.spawn(cluster.clone().keep_beating(chunks.clone()));
         tokio::select! {
             error = cluster.host.keep_open() => Err(error.into()),
-            error = cluster.keep_office(&self.seams, errands) => Err(error),
+            error = cluster.keep_office(self, errands) => Err(error),
             outcome = self.seek_admission(&cluster, chunks) => outcome,
         }
     }

@@ -16,6 +16,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use crate::{Boot, Master, Node};
 
+mod asking;
 mod calls;
 mod gateways;
 mod heartbeat;
@@ -49,6 +50,7 @@ pub struct Cluster {
     /// Since when enough voters have been there for an election, and yet no master within reach.
     expects_master_since: Mutex<Option<Instant>>,
     tickets: Tickets,
+    revisions: asking::RevisionRounds,
     heartbeat: Heartbeat,
 }
 
@@ -67,6 +69,7 @@ impl Cluster {
             led_until: Instant::now().into(),
             expects_master_since: Mutex::default(),
             tickets: Tickets::new(u64::from_le_bytes(boot.seams.random.bytes())),
+            revisions: Default::default(),
             heartbeat: Heartbeat::default(),
         });
         boot.peers.serve(Topic::Master, cluster.clone());

@@ -6,14 +6,14 @@ use std::time::Duration;
 use catalog::Tenure;
 use drive::StoreId;
 use peer::{Message, NodeName, Received, Reply, Service};
-use seams::Seams;
+
 use serde::{Deserialize, Serialize};
 
 use super::Cluster;
 use super::calls::{Call, Kind};
 use super::tickets::Ticket;
 use crate::work::{Errands, Worker};
-use crate::{CommandLine, Master, MasterError, StartError, record};
+use crate::{Boot, CommandLine, Master, MasterError, StartError, record};
 
 const RETRY_EVERY: Duration = Duration::from_millis(500);
 
@@ -83,17 +83,18 @@ impl Master {
 
 impl Cluster {
     /// Each tenure gets a master of its own, loaded from the catalog. Ends only if that cannot be read.
-    pub(super) async fn keep_office(&self, seams: &Seams, errands: Arc<Errands>) -> StartError {
+    pub(super) async fn keep_office(&self, boot: &Boot, errands: Arc<Errands>) -> StartError {
         loop {
             self.board.post(Notice::Member);
             let catalog = self.host.await_mandate().await;
             let start = async {
-                let master = Master::load(catalog.clone(), self.drives.clone(), seams.clone()).await?;
+                let master =
+                    Master::load(catalog.clone(), self.drives.clone(), boot.seams.clone(), boot.root.clone()).await?;
                 master.begin_duties().await.map(|()| master).map_err(StartError::from)
             };
             match catalog.ended.run_until_cancelled(start).await {
                 Some(Ok(master)) => self.hold_office(master, &errands).await,
-                Some(Err(error @ StartError::NewerFormat(_))) => return error,
+                Some(Err(error @ (StartError::NewerFormat(_) | StartError::UnreleasedFormat(_)))) => return error,
                 Some(Err(error)) => {
                     tracing::warn!("this node cannot start as master: {error}");
                     catalog.ended.cancel();

@@ -19,7 +19,7 @@ use super::roll_call::seen;
 use super::topology::Topology;
 use super::{CommandLine, Whereabouts, pools, voters};
 use crate::work::{Errands, Worker};
-use crate::{Master, MasterError, Node, Settings, StartError};
+use crate::{Master, MasterError, Node, Root, Settings, StartError};
 
 const RETRY_EVERY: Duration = Duration::from_millis(500);
 
@@ -31,6 +31,7 @@ pub struct Boot {
     pub known_mounts: Vec<PathBuf>,
     /// What this node last knew of stores that it ran from these paths.
     pub known_stores: Vec<Whereabouts>,
+    pub root: Arc<Root>,
     pub seams: Seams,
     pub engine: Arc<dyn IndexEngine>,
     pub buffers: Buffers,
@@ -170,7 +171,7 @@ impl Boot {
         } else {
             host.sole_mandate().ok_or(OpenError::NoMirror)?
         };
-        let master = Master::load(catalog, drives.clone(), self.seams.clone()).await?;
+        let master = Master::load(catalog, drives.clone(), self.seams.clone(), self.root.clone()).await?;
         master.adopt(topology).await?;
         tracing::info!("formatted a new store");
         Ok(master)
@@ -186,7 +187,7 @@ impl Boot {
         self.watch_old_drives(drives, store, findings).await;
         self.open_catalog(drives, host).await?;
         let catalog = host.sole_mandate().ok_or(StartError::PartOfCluster)?;
-        let master = Master::load(catalog, drives.clone(), self.seams.clone()).await?;
+        let master = Master::load(catalog, drives.clone(), self.seams.clone(), self.root.clone()).await?;
 
         let (mut topology, set_size) = (Topology::clone(&master.topology()), self.line.set_size);
         topology.follow(&seen(drives));

@@ -16,7 +16,7 @@ impl Master {
         let sizes = topology.set_sizes();
         settings.check(&sizes)?;
         let buckets = self.buckets.read();
-        let mut asked = buckets.values().filter_map(|bucket| bucket.protection());
+        let mut asked = buckets.values().filter_map(|bucket| bucket.attributes.protection().copied());
         asked.try_for_each(|asked| sizes.iter().try_for_each(|&size| asked.layout(size).map(drop)))
     }
 

@@ -48,8 +48,13 @@ impl Master {
     /// `also` is about to be given to a bucket.
     pub(crate) fn seating(&self, settings: &Settings, also: Option<Protection>) -> Seating {
         let topology = self.topology();
-        let asked: Vec<Protection> =
-            self.buckets.read().values().filter_map(|bucket| bucket.protection()).chain(also).collect();
+        let asked: Vec<Protection> = self
+            .buckets
+            .read()
+            .values()
+            .filter_map(|bucket| bucket.attributes.protection().copied())
+            .chain(also)
+            .collect();
         let asked = asked.iter().filter_map(|protection| protection.layout(MAX_SET_SIZE as u8).ok());
         let stored: Vec<_> = self.census.read().tallies().map(|tally| tally.group.configured).collect();
         let parity = asked.chain(stored).map(Layout::parity).fold(asked_parity(&topology, settings), usize::max);

@@ -6,10 +6,10 @@
 use chunks::{Extent, Stored};
 use serde::{Deserialize, Serialize};
 
-use super::content::Content;
 use super::locks::Mode;
-use super::{Conditions, Etag, Name, NewObject, Object, Part, Summary};
+use super::{Author, Conditions, Etag, Event, Name, NewObject, Object, Part, Summary};
 use crate::commit::Change;
+use crate::ledger::Owner;
 use crate::{Master, MasterError, ObjectId, keys};
 
 pub const MOST_PARTS: u32 = 10_000;
@@ -55,52 +55,75 @@ impl Master {
         name: &Name,
         appendix: Appendix,
         when: &Conditions,
+        by: &Author,
     ) -> Result<Summary, MasterError> {
-        let Appendix { base, offset, stored, merged, new } = appendix;
         let mut change = Change::under(self.locks.take([name.lock(Mode::Write)]).await?);
-        let bucket = self.alterable(name)?;
-        let present = self.object_at(keys::object(bucket, &name.key)).await?;
+        let bucket = self.alterable(name, by)?;
+        let (place, cause) = ((&*bucket, name.key.as_str()), (Event::Put, by));
+        let present = self.object_at(keys::object(bucket.id, &name.key)).await?;
         let size = present.as_ref().map_or(0, |object| object.summary.size);
-        if size != offset {
+        if size != appendix.offset {
             return Err(present.map_or(MasterError::NoSuchKey, |_| MasterError::WrongOffset { size }));
         }
-        when.check(present.as_ref().map(|object| &object.summary))?;
-        if present.as_ref().map(|object| object.id) != base {
+        when.check(present.as_ref())?;
+        if present.as_ref().map(|object| object.id) != appendix.base {
             return Err(MasterError::Changed);
         }
         let Some(mut object) = present else {
-            let etag = Etag::of_parts([&stored.md5].into_iter());
-            let object = self.new_object(&mut change, name, new, stored, etag)?;
-            return self.replace(change, name, Content { object, parts: Vec::new() }, when).await;
+            let etag = Etag::of_parts([&appendix.stored.md5].into_iter());
+            let content = self.new_content(&mut change, &bucket, appendix.new, appendix.stored, etag);
+            return self.replace(change, place, content, when, cause).await;
         };
+        let owner = Owner { bucket: bucket.id, class: object.summary.class };
+        if bucket.is_versioned() {
+            // A version never changes, so this is a new one that shares the bytes of the last.
+            let mut content = self.share(&mut change, &bucket, self.with_parts(object).await?);
+            content.parts.extend(self.extend(&mut change, &mut content.object, owner, appendix)?);
+            return self.replace(change, place, content, when, cause).await;
+        }
+        change.count_object(&bucket, &object, -1);
+        if let Some(part) = self.extend(&mut change, &mut object, owner, appendix)? {
+            let end = object.summary.size - Extent::total(&object.extents);
+            change.put(&keys::object_part(object.id, end, part.number), &part);
+        }
+        change.count_object(&bucket, &object, 1);
+        change.put(&keys::object(bucket.id, &name.key), &object);
+        self.announce(&mut change, place, Event::Put, Some(&object.summary), by);
+        self.commit_answering(change, object.summary).await
+    }
 
-        let (Etag { md5, parts }, length) = (object.summary.etag, Extent::total(&stored.extents));
+    /// Returns the part that has been cut from its tail, if that grew too long.
+    fn extend(
+        &self,
+        change: &mut Change,
+        object: &mut Object,
+        owner: Owner,
+        appendix: Appendix,
+    ) -> Result<Option<Part>, MasterError> {
+        let Appendix { stored, merged, new, .. } = appendix;
+        let (Etag { md5, parts }, size) = (object.summary.etag, object.summary.size + Extent::total(&stored.extents));
         let parts = parts.max(1).checked_add(1).ok_or(MasterError::TooManyParts)?;
         let etag = Etag { parts, ..Etag::of_parts([&md5, &stored.md5].into_iter()) };
-        object.summary = Summary { size: size + length, etag, modified: self.seams.clock.now(), ..object.summary };
+        object.summary = Summary { size, etag, modified: self.seams.clock.now(), ..object.summary };
         object.checksum = new.checksum;
-        change.totals.live_bytes += length as i64;
 
         let mut replaced = merged.as_ref().map_or(0, |merged| Extent::total(&merged.extents));
         while let Some(extent) = object.extents.pop_if(|_| replaced > 0) {
             replaced = replaced.checked_sub(extent.place.length.into()).ok_or(MasterError::Changed)?;
             change.let_go(object.id, &[extent], true);
         }
-        let owner = self.owner(name, object.summary.class)?;
         for Stored { extents, receipts, .. } in merged.into_iter().chain([stored]) {
             change.account_for(receipts);
             change.hold(object.id, owner, &extents, None);
             object.extents.extend(extents);
         }
-        if object.extents.len() > LONGEST_TAIL {
-            let part = self.cut_part(&mut object)?;
-            change.let_go(object.id, &part.extents, true);
-            change.hold(part.id, owner, &part.extents, None);
-            let end = object.summary.size - Extent::total(&object.extents);
-            change.put(&keys::object_part(object.id, end, part.number), &part);
+        if object.extents.len() <= LONGEST_TAIL {
+            return Ok(None);
         }
-        change.put(&keys::object(bucket, &name.key), &object);
-        self.commit_answering(change, object.summary).await
+        let part = self.cut_part(object)?;
+        change.let_go(object.id, &part.extents, true);
+        change.hold(part.id, owner, &part.extents, None);
+        Ok(Some(part))
     }
 
     /// No client sees this part, so it needs no digests.

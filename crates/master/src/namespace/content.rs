@@ -8,19 +8,24 @@ use chunks::{Extent, Receipt};
 use drive::ChunkId;
 use erasure::Protection;
 
-use super::{Object, Part};
+use super::{Bucket, Object, Part};
 use crate::commit::Change;
 use crate::ids::Ids;
 use crate::ledger::{ChunkEdit, Owner, Reference, Usage};
+use crate::tallies::Tally;
 use crate::{BucketId, Master, MasterError, ObjectId, keys, record};
 
 /// A page of objects ends at this many bytes of records, or extents. That keeps a commit made from it short.
 const PAGE_BYTES: usize = 128 << 10;
 const PAGE_EXTENTS: usize = 320;
 
+/// Any chunk has this much. For sharing bytes whose protection has been checked already, or need not be.
+pub const ANY_PROTECTION: Protection = Protection::Parity(0);
+
 /// Objects by key, and where the next page starts.
 type ContentPage = (Vec<(String, Content)>, Option<Vec<u8>>);
 
+#[derive(Clone)]
 pub struct Content {
     pub object: Object,
     pub parts: Vec<Part>,
@@ -45,6 +50,7 @@ impl Content {
     /// The same bytes, for an owner of their own.
     pub fn duplicate(mut self, ids: &Ids) -> Self {
         self.object.id = ObjectId(ids.next());
+        self.object.attributes.unlock();
         self.parts.iter_mut().for_each(|part| part.id = ObjectId(ids.next()));
         self
     }
@@ -102,35 +108,58 @@ impl Change {
         });
     }
 
-    pub(crate) fn drop_part(&mut self, part: &Part) {
+    /// For a part of an unfinished upload.
+    pub(super) fn drop_part(&mut self, bucket: BucketId, part: &Part) {
         self.let_go(part.id, &part.extents, true);
+        self.tallies.add(Tally::Bytes(bucket), -(part.size as i64), None);
     }
 
-    /// Files `content` under a name. Its extents must be held already, or by this change.
-    pub(crate) fn publish(&mut self, bucket: BucketId, key: &str, content: &Content) {
-        self.put(&keys::object(bucket, key), &content.object);
-        for (part_key, part) in content.part_keys().zip(&content.parts) {
-            self.put(&part_key, part);
-        }
-        self.totals.objects += 1;
-        self.totals.live_bytes += content.object.summary.size as i64;
+    /// Counts against the bucket's quota.
+    pub(super) fn count_bytes(&mut self, bucket: &Bucket, bytes: i64) {
+        self.tallies.add(Tally::Bytes(bucket.id), bytes, bucket.attributes.quota().copied());
+    }
+
+    pub(super) fn count_object(&mut self, bucket: &Bucket, object: &Object, sign: i64) {
+        self.totals.objects += sign;
+        self.totals.live_bytes += sign * object.summary.size as i64;
+        self.count_bytes(bucket, sign * object.summary.size as i64);
+    }
+}
+
+/// The objects in a range of the catalog's keys, a page at a time.
+pub struct ContentPages<'a> {
+    master: &'a Master,
+    next: Option<Vec<u8>>,
+    end: Vec<u8>,
+    with_parts: bool,
+}
+
+impl ContentPages<'_> {
+    pub async fn next(&mut self) -> Result<Option<Vec<(String, Content)>>, MasterError> {
+        let Some(start) = self.next.take() else { return Ok(None) };
+        let page;
+        (page, self.next) = self.master.content_page(start..self.end.clone(), self.with_parts).await?;
+        Ok(Some(page))
     }
 }
 
 impl Master {
-    /// The caller holds a lock on the name, so nothing changes between the two reads.
-    pub(crate) async fn content(&self, bucket: BucketId, key: &str) -> Result<Option<Content>, MasterError> {
-        self.content_at(keys::object(bucket, key)).await
+    /// `key` is a name or a hidden name, as the catalog has it. The caller holds a lock on it, so nothing changes
+    /// between the two reads.
+    pub(crate) async fn content_at(&self, key: Vec<u8>) -> Result<Option<Content>, MasterError> {
+        let Some(object) = self.object_at(key).await? else { return Ok(None) };
+        self.with_parts(object).await.map(Some)
     }
 
-    /// `key` is a name or a hidden name, as the catalog has it.
-    pub(crate) async fn content_at(&self, key: Vec<u8>) -> Result<Option<Content>, MasterError> {
-        Ok(match self.object_at(key).await? {
-            Some(object) if object.has_parts() => {
-                Some(self.catalog.scan(move |view| Content::read(view, object.clone())).await?)
-            }
-            object => object.map(|object| Content { object, parts: Vec::new() }),
-        })
+    pub(super) async fn with_parts(&self, object: Object) -> Result<Content, MasterError> {
+        match object.has_parts() {
+            true => Ok(self.catalog.scan(move |view| Content::read(view, object.clone())).await?),
+            false => Ok(Content { object, parts: Vec::new() }),
+        }
+    }
+
+    pub(crate) fn content_pages(&self, range: Range<Vec<u8>>, with_parts: bool) -> ContentPages<'_> {
+        ContentPages { master: self, next: Some(range.start), end: range.end, with_parts }
     }
 
     pub(crate) async fn object_at(&self, key: Vec<u8>) -> Result<Option<Object>, MasterError> {
@@ -152,7 +181,7 @@ impl Master {
                 let object = record::decode(value)?;
                 let content = if with_parts { Content::read(view, object)? } else { Content { object, parts: vec![] } };
                 (bytes, extents) = (bytes + key.len() + value.len(), extents + content.chunks().count());
-                page.push((keys::name_in(key, 0), content));
+                page.push((keys::name_in(key), content));
                 Ok(ControlFlow::Continue(()))
             })?;
             Ok((page, next))
@@ -161,21 +190,26 @@ impl Master {
     }
 
     pub(crate) async fn has_objects(&self, range: Range<Vec<u8>>) -> Result<bool, MasterError> {
-        Ok(!self.content_page(range, false).await?.0.is_empty())
+        let any = move |view: &dyn View| {
+            let mut is_found = false;
+            view.scan(&range.start, &range.end, Order::Ascending, &mut |_, _| {
+                is_found = true;
+                Ok(ControlFlow::Break(()))
+            })?;
+            Ok(is_found)
+        };
+        Ok(self.catalog.scan(any).await?)
     }
 
-    /// Moves an object from its name to a hidden one. It keeps its id, its parts and its extents.
-    pub(crate) fn discard(&self, change: &mut Change, bucket: BucketId, key: &str, content: &Content) {
+    /// Files under a hidden name an object that has been taken off its own. It keeps its id, its parts and its extents.
+    pub(super) fn discard(&self, change: &mut Change, bucket: &Bucket, key: &str, content: &Content) {
         let serial = self.ids.next();
-        let hidden = keys::trashed(bucket, key, serial, self.seams.clock.now());
-        change.batch.delete(&keys::object(bucket, key));
+        let hidden = keys::trashed(bucket.id, key, serial, self.seams.clock.now());
         change.put(&hidden, &content.object);
-        change.put(&keys::trash_queued(bucket, serial), &serde_bytes::Bytes::new(&hidden));
+        change.put(&keys::trash_queued(bucket.id, serial), &serde_bytes::Bytes::new(&hidden));
         change.count_live(content, -1);
-        let size = content.object.summary.size as i64;
-        change.totals.objects -= 1;
-        change.totals.live_bytes -= size;
+        change.count_object(bucket, &content.object, -1);
         change.totals.trash_objects += 1;
-        change.totals.trash_bytes += size;
+        change.totals.trash_bytes += content.object.summary.size as i64;
     }
 }

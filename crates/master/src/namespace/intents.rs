@@ -5,7 +5,6 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
-use erasure::Protection;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
@@ -13,20 +12,19 @@ use tokio::sync::oneshot;
 use super::content::Content;
 use super::fences::Fence;
 use super::locks::{self, Held, Lock, Mode};
-use super::{Scope, Tree};
+use super::{Attribute, AttributeKind, Author, Bucket, BucketAttributeKind, Event, Object, Scope, Tree};
 use crate::commit::Change;
-use crate::ledger::Owner;
+
 use crate::{Master, MasterError, keys, record};
 
 const RETRY_EVERY: Duration = Duration::from_millis(500);
-/// Any chunk has this much. What the destination asks for was checked before the intent began.
-const ANY_PROTECTION: Protection = Protection::Parity(0);
 
 #[derive(Clone, Serialize, Deserialize)]
 pub enum Step {
-    /// Into the trash.
+    /// Into the trash, or behind delete markers.
     Clear(Tree),
-    Copy(Tree, Tree),
+    Snapshot(Tree, Tree),
+    Restore(Tree, Tree),
     Move(Tree, Tree),
 }
 
@@ -37,6 +35,9 @@ pub struct Intent {
     steps: VecDeque<Step>,
     /// The key at which the first step goes on.
     cursor: Vec<u8>,
+    /// As they were at its instant. One may be made or deleted by it.
+    buckets: Vec<Bucket>,
+    by: Author,
 }
 
 /// What `status` shows of an intent.
@@ -52,15 +53,36 @@ pub struct Operations(Mutex<BTreeMap<u64, Operation>>);
 
 impl Step {
     fn source(&self) -> &Tree {
-        let (Self::Clear(from) | Self::Copy(from, _) | Self::Move(from, _)) = self;
+        let (Self::Clear(from) | Self::Snapshot(from, _) | Self::Restore(from, _) | Self::Move(from, _)) = self;
         from
     }
 
     fn changed(&self) -> Vec<&Tree> {
         match self {
-            Self::Clear(tree) | Self::Copy(_, tree) => vec![tree],
+            Self::Clear(tree) | Self::Snapshot(_, tree) | Self::Restore(_, tree) => vec![tree],
             Self::Move(from, to) => vec![from, to],
         }
+    }
+}
+
+impl Intent {
+    fn bucket(&self, tree: &Tree) -> &Bucket {
+        self.buckets.iter().find(|bucket| bucket.id == tree.bucket).expect("an intent has the buckets of its steps")
+    }
+}
+
+impl Object {
+    /// Makes it private to the bucket's owner. Only a restore brings back whom it was shared with.
+    fn pass_to(&mut self, bucket: &Bucket, is_restore: bool) {
+        let (acl, saved) = (self.attributes.acl().cloned(), self.attributes.saved_acl().cloned());
+        self.summary.owner = bucket.owner;
+        self.attributes.clear(AttributeKind::Acl);
+        self.attributes.clear(AttributeKind::SavedAcl);
+        self.attributes.extend(if is_restore {
+            acl.or(saved).map(Attribute::Acl)
+        } else {
+            acl.or(saved).map(Attribute::SavedAcl)
+        });
     }
 }
 
@@ -75,32 +97,26 @@ impl Master {
         self.operations.0.lock().values().cloned().collect()
     }
 
-    fn apply_step(&self, change: &mut Change, step: &Step, key: &str, content: Content) {
+    fn apply_step(&self, change: &mut Change, intent: &Intent, step: &Step, key: &str, content: Content) {
+        let (source, by) = (intent.bucket(step.source()), &intent.by);
         let (from, to) = match step {
-            Step::Clear(tree) => return self.discard(change, tree.bucket, key, &content),
-            Step::Copy(from, to) | Step::Move(from, to) => (from, to),
+            Step::Clear(_) => return self.clear_key(change, source, key, &content, by),
+            Step::Snapshot(from, to) | Step::Restore(from, to) | Step::Move(from, to) => (from, to),
         };
-        let new_key = from.scope.translate(key, &to.scope);
-        let owner = Owner { bucket: to.bucket, class: content.object.summary.class };
-        match (step, new_key.is_empty()) {
+        let (target, new_key, is_move) =
+            (intent.bucket(to), from.scope.translate(key, &to.scope), matches!(step, Step::Move(..)));
+        let mut content = match (is_move, new_key.is_empty()) {
             // The root of a bucket has no folder marker.
-            (Step::Copy(..), true) => {}
-            (_, true) => self.discard(change, from.bucket, key, &content),
-            (Step::Copy(..), false) => {
-                let copy = content.duplicate(&self.ids);
-                copy.holdings().for_each(|(holder, extents)| change.hold(holder, owner, extents, Some(ANY_PROTECTION)));
-                change.publish(to.bucket, &new_key, &copy);
-            }
-            (_, false) => {
-                change.batch.delete(&keys::object(from.bucket, key));
-                change.put(&keys::object(to.bucket, &new_key), &content.object);
-                if from.bucket != to.bucket {
-                    content
-                        .holdings()
-                        .for_each(|(holder, held)| change.refer(holder, owner, held, Some(ANY_PROTECTION)));
-                }
-            }
+            (false, true) => return,
+            (true, true) => return self.clear_key(change, source, key, &content, by),
+            (false, false) => self.share(change, target, content),
+            (true, false) => self.take_away(change, [source, target], key, content, by),
+        };
+        if !is_move || source.id != target.id {
+            content.object.pass_to(target, matches!(step, Step::Restore(..)));
         }
+        let summary = self.publish(change, target, &new_key, content, true);
+        self.announce(change, (target, &new_key), Event::Copied, Some(&summary), by);
     }
 
     /// Adds the next batch to `change`, and moves the intent past it.
@@ -108,11 +124,11 @@ impl Master {
         while let Some(step) = intent.steps.front() {
             let range = step.source().range(keys::object);
             let range = range.start.max(std::mem::take(&mut intent.cursor))..range.end;
-            let needs_parts =
-                !matches!(step, Step::Move(from, to) if from.bucket == to.bucket && !to.scope.key.is_empty());
+            let needs_parts = !matches!(step, Step::Move(from, to) if from.bucket == to.bucket && !to.scope.key.is_empty())
+                || intent.bucket(step.source()).is_versioned();
             let (page, next) = self.content_page(range, needs_parts).await?;
             intent.operation.done += page.len() as u64;
-            page.into_iter().for_each(|(key, content)| self.apply_step(change, step, &key, content));
+            page.into_iter().for_each(|(key, content)| self.apply_step(change, intent, step, &key, content));
             if let Some(next) = next {
                 intent.cursor = next;
                 change.put(&keys::intent(intent.id), intent);
@@ -120,6 +136,7 @@ impl Master {
             }
             intent.steps.pop_front();
         }
+        change.tallies.lift_limits();
         Ok(())
     }
 
@@ -133,9 +150,17 @@ impl Master {
         mut change: Change,
         operation: Operation,
         steps: Vec<Step>,
+        (buckets, by): (&[&Bucket], Author),
     ) -> Result<(), MasterError> {
         self.check_writable()?;
-        let whole = Intent { id: self.ids.next(), operation, steps: steps.into(), cursor: Vec::new() };
+        // The intent is stored again with each batch, so it leaves out what no step looks at.
+        let needed =
+            [BucketAttributeKind::Versioning, BucketAttributeKind::ObjectLock, BucketAttributeKind::Subscriptions];
+        let buckets = buckets
+            .iter()
+            .map(|own| Bucket { name: own.name.clone(), attributes: own.attributes.only(&needed), ..**own })
+            .collect();
+        let whole = Intent { id: self.ids.next(), operation, steps: steps.into(), cursor: Vec::new(), buckets, by };
         let mut intent = whole.clone();
         self.fill_batch(&mut change, &mut intent).await?;
         if intent.steps.is_empty() {

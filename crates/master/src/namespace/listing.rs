@@ -7,7 +7,7 @@ use catalog::{Order, View};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::{keys, record};
+use crate::{BucketId, keys, record};
 
 /// A seek costs about as much as stepping over this many keys, so small groups are stepped over.
 const STEPS_PER_SEEK: usize = 16;
@@ -34,6 +34,21 @@ impl<T> Page<T> {
     pub fn last_name(&self) -> Option<&str> {
         self.entries.last().map(|(name, _)| name).max(self.groups.last()).map(String::as_str)
     }
+
+    /// Takes in a page of the same query from another table. Under one name, this page's entry comes first.
+    pub(super) fn merge(&mut self, other: Self, limit: usize) {
+        self.entries.extend(other.entries);
+        self.entries.sort_by(|a, b| a.0.cmp(&b.0));
+        self.groups.extend(other.groups);
+        self.groups.sort();
+        self.groups.dedup();
+        self.is_truncated |= other.is_truncated || self.entries.len() + self.groups.len() > limit;
+        while self.entries.len() + self.groups.len() > limit {
+            if self.entries.pop_if(|(name, _)| Some(&*name) > self.groups.last()).is_none() {
+                self.groups.pop();
+            }
+        }
+    }
 }
 
 impl ListQuery {
@@ -45,30 +60,50 @@ impl ListQuery {
     }
 }
 
-/// Lists a table whose keys are `table`, a name, and `suffix_bytes` more. It begins at the key `start`.
+/// A bucket's part of a table whose keys start with an object's key.
+pub struct Table {
+    bucket: BucketId,
+    /// What all keys start with whose names start with a text.
+    under: fn(BucketId, &str) -> Vec<u8>,
+}
+
+impl Table {
+    pub fn objects(bucket: BucketId) -> Self {
+        Self { bucket, under: keys::object }
+    }
+
+    pub fn versions(bucket: BucketId) -> Self {
+        Self { bucket, under: keys::versions }
+    }
+
+    pub fn uploads(bucket: BucketId) -> Self {
+        Self { bucket, under: keys::uploads }
+    }
+}
+
+/// Begins at the key `start`.
 pub fn walk<T: DeserializeOwned>(
     view: &dyn View,
-    table: &[u8],
-    suffix_bytes: usize,
+    table: &Table,
     start: Vec<u8>,
     query: &ListQuery,
 ) -> io::Result<Page<T>> {
-    let prefix = [table, query.prefix.as_bytes()].concat();
+    let prefix = (table.under)(table.bucket, &query.prefix);
     let mut page = Page { entries: Vec::new(), groups: Vec::new(), is_truncated: false };
     let end = keys::after(&prefix);
     let mut seek = (query.limit > 0).then(|| start.max(prefix));
     while let Some(start) = seek.take() {
         let mut steps = 0;
         view.scan(&start, &end, Order::Ascending, &mut |key, value| {
-            let name = str::from_utf8(&key[table.len()..key.len() - suffix_bytes]).map_err(io::Error::other)?;
+            let name = keys::name_in(key);
             if !name.starts_with(&query.prefix) {
                 return Ok(Continue(()));
             }
-            let group = query.group_of(name);
+            let group = query.group_of(&name);
             let last_group = page.groups.last().or(query.after.as_ref());
             if let Some(group) = group.filter(|group| last_group.is_some_and(|last| *group <= last.as_str())) {
                 steps += 1;
-                seek = (steps > STEPS_PER_SEEK).then(|| keys::after(&[table, group.as_bytes()].concat()));
+                seek = (steps > STEPS_PER_SEEK).then(|| keys::after(&(table.under)(table.bucket, group)));
                 return Ok(if seek.is_some() { Break(()) } else { Continue(()) });
             }
             if page.entries.len() + page.groups.len() == query.limit {
@@ -78,7 +113,7 @@ pub fn walk<T: DeserializeOwned>(
             steps = 0;
             match group {
                 Some(group) => page.groups.push(group.into()),
-                None => page.entries.push((name.into(), record::decode(value)?)),
+                None => page.entries.push((name, record::decode(value)?)),
             }
             Ok(Continue(()))
         })?;
@@ -95,12 +130,12 @@ mod tests {
 
     use super::*;
 
-    struct Table {
+    struct Names {
         keys: BTreeSet<Vec<u8>>,
         visits: AtomicUsize,
     }
 
-    impl View for Table {
+    impl View for Names {
         fn get(&self, _: &[u8], _: &mut dyn FnMut(&[u8])) -> io::Result<()> {
             unreachable!("a listing only scans")
         }
@@ -116,20 +151,20 @@ mod tests {
         }
     }
 
-    impl Table {
+    impl Names {
         fn of(names: impl IntoIterator<Item = String>) -> Self {
-            Self { keys: names.into_iter().map(|name| format!("o{name}").into_bytes()).collect(), visits: 0.into() }
+            Self { keys: names.into_iter().map(|name| keys::object(BucketId(1), &name)).collect(), visits: 0.into() }
         }
 
         fn list(&self, query: &ListQuery) -> Page<()> {
-            let start = query.after.as_ref().map(|after| format!("o{after}\0").into_bytes());
-            walk(self, b"o", 0, start.unwrap_or_default(), query).unwrap()
+            let start = query.after.as_ref().map(|after| keys::next(&keys::object(BucketId(1), after)));
+            walk(self, &Table::objects(BucketId(1)), start.unwrap_or_default(), query).unwrap()
         }
     }
 
     #[test]
     fn a_huge_group_is_skipped_with_a_seek() {
-        let table = Table::of((0..1_000_000).map(|number| format!("big/{number}")).chain(["z".into()]));
+        let table = Names::of((0..1_000_000).map(|number| format!("big/{number}")).chain(["z".into()]));
         let page = table.list(&ListQuery { delimiter: "/".into(), limit: 1000, ..ListQuery::default() });
         assert_eq!(page, Page { entries: vec![("z".into(), ())], groups: vec!["big/".into()], is_truncated: false });
         assert!(table.visits.load(Relaxed) < 2 * STEPS_PER_SEEK);
@@ -149,7 +184,7 @@ mod tests {
                 Some(group.map_or(name.clone(), |(head, _)| format!("{prefix}{head}{delimiter}")))
             };
             let expected: BTreeSet<String> = names.iter().filter_map(rolled_up).collect();
-            let table = Table::of(names);
+            let table = Names::of(names);
             let mut query = ListQuery { prefix, delimiter, after: None, limit };
             let mut listed = Vec::new();
             loop {

@@ -6,6 +6,7 @@ use std::ops::Range;
 use seams::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::VersionId;
 use super::locks::{Lock, Mode, key_path, prefix_path};
 use crate::{BucketId, keys};
 
@@ -22,6 +23,14 @@ pub struct Name {
 pub struct TrashVersion {
     pub(super) serial: u64,
     second: i64,
+}
+
+/// Which of the objects that a name has had.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Which {
+    Current,
+    Version(VersionId),
+    Trashed(TrashVersion),
 }
 
 /// One key or, if `key` is empty or ends in a slash, all that is under it.

@@ -8,10 +8,10 @@ use catalog::{Order, View};
 use chunks::{Chunk, Extent, Piece, Pin};
 use serde::{Deserialize, Serialize};
 
-use super::{Checksum, Object, Part};
+use super::{Checksum, Object, Part, VersionId, versions};
 use crate::ledger::{Generation, locate};
 use crate::work::Read;
-use crate::{Master, MasterError, keys, record};
+use crate::{BucketId, Master, MasterError, keys, record};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Selection {
@@ -19,6 +19,11 @@ pub enum Selection {
     Range(ByteRange),
     /// Counted from 1, in the order in which the parts were joined.
     Part(u32),
+    /// No bytes, but up to `limit` of its parts with numbers above `after`.
+    Parts {
+        after: u32,
+        limit: usize,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -45,6 +50,8 @@ pub struct Selected {
     pub bytes: Range<u64>,
     /// The selected part's own.
     pub checksum: Option<Checksum>,
+    /// For `Selection::Parts`.
+    pub parts: Vec<Part>,
     /// With the number of the part that each belongs to.
     pub extents: Vec<(u32, Extent)>,
     #[serde(with = "Piece")]
@@ -80,8 +87,7 @@ impl Selected {
             let end = start + u64::from(extent.place.length);
             let (from, to) = (self.bytes.start.max(start), self.bytes.end.min(end));
             if from < to {
-                let place = extent.place.slice((from - start) as u32..(to - start) as u32);
-                self.extents.push((part, Extent { place, ..*extent }));
+                self.extents.push((part, extent.slice((from - start) as u32..(to - start) as u32)));
             }
             start = end;
         }
@@ -124,6 +130,16 @@ fn select(view: &dyn View, object: &Object, selection: Selection) -> io::Result<
     Ok(match selection {
         Selection::Whole => Ok(range(0..object.summary.size)),
         Selection::Range(asked) => asked.within(object.summary.size).map(range).ok_or(Unsatisfiable::Range),
+        Selection::Parts { after, limit } => {
+            let mut parts = Vec::new();
+            if object.is_multipart() && limit > 0 {
+                visit_parts(view, object, None, |_, part| {
+                    parts.extend((part.number > after).then(|| Part { extents: Vec::new(), ..part }));
+                    if parts.len() < limit { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+                })?;
+            }
+            Ok(Selected { parts, ..range(0..0) })
+        }
         Selection::Part(1) if !object.is_multipart() => {
             Ok(Selected { checksum: object.checksum.clone(), ..range(0..object.summary.size) })
         }
@@ -157,28 +173,49 @@ fn resolve(view: &dyn View, object: Object, selection: Selection, wants_bytes: b
     Ok(Reading { object, selected })
 }
 
+/// Where in the catalog to look for an object.
+#[derive(Clone)]
+pub enum Place {
+    At(Vec<u8>),
+    /// The current object, or else the delete marker that is in its place.
+    Latest(BucketId, String),
+    Version(BucketId, String, VersionId),
+}
+
+impl Place {
+    pub fn find(&self, view: &dyn View) -> io::Result<Option<Object>> {
+        match self {
+            Self::At(key) => record::get(view, key),
+            Self::Latest(bucket, key) => match record::get(view, &keys::object(*bucket, key))? {
+                None => versions::newest_older(view, *bucket, key, &[]),
+                current => Ok(current),
+            },
+            Self::Version(bucket, key, id) => versions::find(view, *bucket, key, *id),
+        }
+    }
+}
+
 pub async fn read(
     master: &Master,
-    key: Vec<u8>,
+    place: Place,
     selection: Selection,
     wants_bytes: bool,
 ) -> Result<Option<Reading>, MasterError> {
     // Taken before the lookup, so that no shard that the lookup names can go before it is pinned.
     let pin = wants_bytes.then(|| master.readers.begin());
     // Parts can be many, so an object that turns out to need them is read again, as a scan.
-    let brief = move |view: &dyn View| match record::get::<Object>(view, &key)? {
-        Some(object) if object.has_parts() && (wants_bytes || matches!(selection, Selection::Part(_))) => {
-            Ok(ControlFlow::Continue(key.clone()))
-        }
+    let needs_parts = wants_bytes || matches!(selection, Selection::Part(_) | Selection::Parts { .. });
+    let brief = move |view: &dyn View| match place.find(view)? {
+        Some(object) if object.has_parts() && needs_parts => Ok(ControlFlow::Continue(place.clone())),
         object => {
             object.map(|object| resolve(view, object, selection, wants_bytes)).transpose().map(ControlFlow::Break)
         }
     };
     let reading = match master.catalog.look_up(brief).await? {
         ControlFlow::Break(reading) => reading,
-        ControlFlow::Continue(key) => {
+        ControlFlow::Continue(place) => {
             let whole = move |view: &dyn View| {
-                record::get(view, &key)?.map(|object| resolve(view, object, selection, wants_bytes)).transpose()
+                place.find(view)?.map(|object| resolve(view, object, selection, wants_bytes)).transpose()
             };
             master.catalog.scan(whole).await?
         }

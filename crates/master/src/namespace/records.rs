@@ -1,13 +1,13 @@
 //! What the catalog holds under each name.
 
 use std::fmt;
-use std::time::Duration;
 
+use access::{BucketRules, Subject, UserId};
 use chunks::Extent;
-use erasure::Protection;
 use seams::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::{Attributes, BucketAttributes, Header, Version};
 use crate::{BucketId, ObjectId};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -15,29 +15,8 @@ pub struct Bucket {
     pub id: BucketId,
     pub name: String,
     pub created: Timestamp,
-    pub attributes: Vec<BucketAttribute>,
-}
-
-/// A bucket's optional features. A new one is a new variant at the end, and leaves old records readable.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum BucketAttribute {
-    /// What the client asked for when it made the bucket.
-    Location(String),
-    /// For its objects of the standard class, in place of the store's parity.
-    Protection(Protection),
-    TrashKeep(Duration),
-}
-
-/// An object's optional features. A new one (a version, tags, a lock, encryption) is a new variant at the end,
-/// and leaves old records readable.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Attribute {
-    /// An HTTP header that is returned as it was given, user metadata included.
-    Header {
-        name: String,
-        #[serde(with = "serde_bytes")]
-        value: Vec<u8>,
-    },
+    pub owner: UserId,
+    pub attributes: BucketAttributes,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -83,6 +62,9 @@ pub struct Summary {
     pub etag: Etag,
     pub modified: Timestamp,
     pub class: StorageClass,
+    pub owner: UserId,
+    pub version: Version,
+    pub is_marker: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -90,7 +72,7 @@ pub struct Object {
     pub summary: Summary,
     pub id: ObjectId,
     pub checksum: Option<Checksum>,
-    pub attributes: Vec<Attribute>,
+    pub attributes: Attributes,
     /// How many it has. They are records of their own, and hold its first bytes.
     pub parts: u32,
     /// The bytes after those.
@@ -112,32 +94,64 @@ pub struct Part {
 pub struct Upload {
     pub id: ObjectId,
     pub initiated: Timestamp,
+    pub new: NewUpload,
+}
+
+/// What an upload's first request settles.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct NewUpload {
     pub class: StorageClass,
     pub checksum: Option<ChecksumKind>,
-    pub attributes: Vec<Attribute>,
+    pub initiator: UserId,
+    pub owner: UserId,
+    pub attributes: Attributes,
+    /// Those of its headers that a policy can test. Its later requests are judged by them too.
+    pub asked: Vec<Header>,
 }
 
 impl Bucket {
-    pub fn location(&self) -> Option<&str> {
-        self.attributes
-            .iter()
-            .find_map(|one| if let BucketAttribute::Location(name) = one { Some(name.as_str()) } else { None })
+    /// Versioning is on, or has been.
+    pub fn is_versioned(&self) -> bool {
+        self.attributes.versioning().is_some()
     }
 
-    pub fn protection(&self) -> Option<Protection> {
-        self.attributes
-            .iter()
-            .find_map(|one| if let BucketAttribute::Protection(own) = one { Some(*own) } else { None })
+    pub fn rules(&self) -> BucketRules<'_> {
+        let own = &self.attributes;
+        BucketRules {
+            owner: self.owner,
+            acl: own.acl(),
+            policy: own.policy().map(|policy| &**policy),
+            ownership: own.ownership().copied(),
+            block: own.public_access_block().copied().unwrap_or_default(),
+        }
     }
+}
 
-    pub fn trash_keep(&self) -> Option<Duration> {
-        self.attributes
-            .iter()
-            .find_map(|one| if let BucketAttribute::TrashKeep(keep) = one { Some(*keep) } else { None })
+impl Summary {
+    /// It gets its version when it is filed.
+    pub(super) fn new(size: u64, etag: Etag, modified: Timestamp, class: StorageClass, owner: UserId) -> Self {
+        Self { size, etag, modified, class, owner, version: Version::default(), is_marker: false }
+    }
+}
+
+impl AsRef<Summary> for Summary {
+    fn as_ref(&self) -> &Self {
+        self
+    }
+}
+
+impl AsRef<Summary> for Object {
+    fn as_ref(&self) -> &Summary {
+        &self.summary
     }
 }
 
 impl Object {
+    pub fn subject(&self) -> Subject<'_> {
+        let tags = self.attributes.tags().map_or(&[][..], Vec::as_slice);
+        Subject::Stored { owner: self.summary.owner, acl: self.attributes.acl(), tags }
+    }
+
     pub fn has_parts(&self) -> bool {
         self.parts > 0
     }

@@ -4,8 +4,10 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::content::Content;
+use super::history::History;
 use super::locks::{Mode, prefix_path};
-use super::{Conditions, Name, Summary, TrashVersion, trash};
+use super::{Author, Conditions, Event, Name, Summary, TrashVersion, trash};
 use crate::commit::Change;
 use crate::{Master, MasterError, keys, record};
 
@@ -64,7 +66,7 @@ impl Master {
         Ok(())
     }
 
-    pub(super) async fn rename_one(&self, rename: Rename) -> Result<Option<Summary>, MasterError> {
+    pub(super) async fn rename_one(&self, rename: Rename, by: &Author) -> Result<Option<Summary>, MasterError> {
         let Rename { key, hidden, to, source_when, when, token } = rename;
         let (from, bucket) = (Name { key, ..to.clone() }, self.bucket_id(&to.bucket)?);
         if from == to && hidden.is_none() {
@@ -73,7 +75,8 @@ impl Master {
         let mut leaves = vec![to.lock(Mode::Write), hidden.map_or(from.lock(Mode::Write), |_| trash::lock(bucket))];
         leaves.extend(token.iter().map(|token| (prefix_path(&format!("token {}", token.name), ""), Mode::Write)));
         let mut change = Change::under(self.locks.take(leaves).await?);
-        if self.alterable(&to)? != bucket {
+        let live = self.alterable(&to, by)?;
+        if live.id != bucket {
             return Err(MasterError::Changed);
         }
         if let Some(token) = &token
@@ -81,26 +84,31 @@ impl Master {
         {
             return Ok(None);
         }
-        let place = self.place_of(&from, hidden).await?;
-        let object = match hidden {
-            Some(_) => {
-                let content = self.content_at(place.clone()).await?.ok_or(MasterError::NoSuchVersion)?;
-                change.undelete(bucket, &place, &to.key, &content);
-                content.object
+        let content = match hidden {
+            Some(version) => {
+                let place = self.hidden_name(bucket, &from.key, version).await?;
+                let mut content = self.content_at(place.clone()).await?.ok_or(MasterError::NoSuchVersion)?;
+                source_when.check(Some(&content.object))?;
+                change.undelete(bucket, &place, &mut content);
+                content
             }
             None => {
-                self.alterable(&from)?;
-                change.batch.delete(&place);
-                self.object_at(place).await?.ok_or(MasterError::NoSuchKey)?
+                self.alterable(&from, by)?;
+                let object = self.object_at(keys::object(bucket, &from.key)).await?.ok_or(MasterError::NoSuchKey)?;
+                source_when.check(Some(&object))?;
+                let content = if live.is_versioned() {
+                    self.with_parts(object).await?
+                } else {
+                    Content { object, parts: Vec::new() }
+                };
+                self.take_away(&mut change, [&live, &live], &from.key, content, by)
             }
         };
-        source_when.check(Some(&object.summary))?;
-        match self.vacate(&mut change, bucket, &to.key, &when).await {
-            // A 404 would be taken to mean the source.
-            Err(MasterError::NoSuchKey) => return Err(MasterError::PreconditionFailed),
-            outcome => outcome?,
-        }
-        change.put(&keys::object(bucket, &to.key), &object);
-        self.commit_answering(change, Some(object.summary)).await
+        let history = History::open(self, &live, &to.key).await?;
+        // A 404 would be taken to mean the source.
+        when.check(history.object()).map_err(|_| MasterError::PreconditionFailed)?;
+        let summary = history.add(&mut change, content).await?;
+        self.announce(&mut change, (&live, &to.key), Event::Copied, Some(&summary), by);
+        self.commit_answering(change, Some(summary)).await
     }
 }

@@ -7,7 +7,7 @@ use parking_lot::RwLock;
 use seams::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Buckets, Counted, Scope, Transfer, Tree};
+use super::{Author, Counted, Scope, Tree};
 use crate::commit::Change;
 use crate::{BucketId, Master, MasterError, keys};
 
@@ -69,7 +69,7 @@ impl Snapshots {
 
     fn within(&self, tree: &Tree) -> Found {
         let all = self.0.read();
-        all.range(tree.range(keys::snapshot)).map(|(key, snapshot)| (keys::name_in(key, 0), snapshot.clone())).collect()
+        all.range(tree.range(keys::snapshot)).map(|(key, snapshot)| (keys::name_in(key), snapshot.clone())).collect()
     }
 
     /// Whether the key may change. The answer holds for as long as the key is locked.
@@ -137,7 +137,7 @@ impl Master {
             let bucket = buckets.get(&BucketId(keys::first_number(key)))?.name.clone();
             let mut snapshot = snapshot.clone();
             buckets.get(&snapshot.source.bucket).inspect(|now| snapshot.source.scope.bucket = now.name.clone());
-            Some((Scope { bucket, key: keys::name_in(key, 0) }, snapshot))
+            Some((Scope { bucket, key: keys::name_in(key) }, snapshot))
         };
         let mut all: Vec<_> = self.snapshots.0.read().iter().filter_map(entry).collect();
         all.sort_by_key(|(_, snapshot)| snapshot.taken);
@@ -145,7 +145,7 @@ impl Master {
     }
 
     /// Its objects go to the trash.
-    pub async fn delete_snapshot(self: &Arc<Self>, scope: &Scope) -> Result<Counted, MasterError> {
+    pub async fn delete_snapshot(self: &Arc<Self>, scope: &Scope, by: Author) -> Result<Counted, MasterError> {
         let mut change = Change::under(self.locks.take([scope.lock()]).await?);
         let tree = self.tree(scope)?;
         let mut others = self.snapshots.within(&tree);
@@ -153,21 +153,19 @@ impl Master {
         let (_, snapshot) = others.remove(own);
         others.extend(self.snapshots.around(tree.bucket, &scope.key).into_iter().filter(|(key, _)| *key != scope.key));
         refuse_read_only(&scope.bucket, others)?;
-        if snapshot.made_bucket {
-            Self::retire_bucket(&mut change, self.bucket(&scope.bucket).await?);
+        // One that has been given versioning stays, for its versions.
+        let bucket = self.live_bucket(&scope.bucket)?;
+        if snapshot.made_bucket && !bucket.is_versioned() {
+            Self::retire_bucket(&mut change, bucket);
         }
-        self.clear(change, tree).await
+        self.clear(change, tree, by).await
     }
 
-    /// Makes `to`, or else the place that it was taken from, equal to a snapshot or a part of one.
-    pub async fn restore_snapshot(
-        self: &Arc<Self>,
-        part: &Scope,
-        to: Option<Scope>,
-    ) -> Result<(Scope, Counted), MasterError> {
+    /// Where a restore of a snapshot, or a part of one, goes: to `to`, or else to the place that it was taken from.
+    pub fn destination_of_restore(&self, part: &Scope, to: Option<Scope>) -> Result<Scope, MasterError> {
         let (key, Snapshot { source, .. }) = self.snapshots.holding(&self.tree(part)?)?;
         let key = Scope { key, ..part.clone() }.translate(&part.key, &source.scope);
-        let to = match (to, self.buckets_by_id().get(&source.bucket)) {
+        Ok(match (to, self.buckets_by_id().get(&source.bucket)) {
             (Some(to), _) => to,
             (None, Some(bucket)) => Scope { bucket: bucket.name.clone(), key },
             (None, None) if self.bucket_id(&source.scope.bucket).is_err() => Scope { key, ..source.scope },
@@ -177,7 +175,6 @@ impl Master {
                     source.scope.bucket
                 )));
             }
-        };
-        self.transfer(part, &to, Transfer::Restore, true).await.map(|counted| (to, counted))
+        })
     }
 }

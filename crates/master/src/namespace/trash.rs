@@ -7,8 +7,9 @@ use seams::Timestamp;
 use serde_bytes::ByteBuf;
 
 use super::content::Content;
+use super::history::History;
 use super::locks::{self, Lock, Mode, key_path, prefix_path};
-use super::{Bucket, Name, Object, Scope, Summary, TrashVersion, fences};
+use super::{Author, Bucket, Event, Object, Scope, Summary, TrashVersion, fences};
 use crate::commit::Change;
 use crate::{BucketId, Master, MasterError, keys, record};
 
@@ -30,6 +31,7 @@ pub struct Restore {
     pub version: Option<TrashVersion>,
     /// Sends an object that has the name now to the trash. Otherwise it stays, and the old one is left where it is.
     pub replaces: bool,
+    pub by: Author,
 }
 
 #[derive(Default)]
@@ -42,7 +44,7 @@ pub struct Restored {
 impl Trashed {
     fn of(hidden: &[u8], summary: Summary) -> Self {
         let (serial, deleted) = keys::deletion(hidden);
-        Self { key: keys::name_in(hidden, keys::TRASH_SUFFIX_BYTES), serial, deleted, summary }
+        Self { key: keys::name_in(hidden), serial, deleted, summary }
     }
 
     pub fn version(&self) -> TrashVersion {
@@ -64,10 +66,11 @@ pub(super) fn lock(bucket: BucketId) -> Lock {
 }
 
 impl Change {
-    pub(super) fn undelete(&mut self, bucket: BucketId, hidden: &[u8], key: &str, content: &Content) {
+    /// Its caller gives it a name.
+    pub(super) fn undelete(&mut self, bucket: BucketId, hidden: &[u8], content: &mut Content) {
         self.unhide(bucket, hidden, &content.object);
         self.count_live(content, 1);
-        self.publish(bucket, key, content);
+        content.object.attributes.unlock();
     }
 
     /// Takes an object out of the trash's tables.
@@ -80,16 +83,16 @@ impl Change {
 }
 
 impl Master {
-    /// The catalog's key for a name, or for a hidden one.
-    pub(super) async fn place_of(&self, name: &Name, hidden: Option<TrashVersion>) -> Result<Vec<u8>, MasterError> {
-        let bucket = self.bucket_id(&name.bucket)?;
-        let Some(version) = hidden else { return Ok(keys::object(bucket, &name.key)) };
+    /// The catalog's key for it.
+    pub(super) async fn hidden_name(
+        &self,
+        bucket: BucketId,
+        name: &str,
+        version: TrashVersion,
+    ) -> Result<Vec<u8>, MasterError> {
         let queued = keys::trash_queued(bucket, version.serial);
         let key = self.catalog.look_up(move |view| record::get::<ByteBuf>(view, &queued)).await?;
-        let is_it = |key: &ByteBuf| {
-            keys::name_in(key, keys::TRASH_SUFFIX_BYTES) == name.key
-                && TrashVersion::new(keys::deletion(key)) == version
-        };
+        let is_it = |key: &ByteBuf| keys::name_in(key) == name && TrashVersion::new(keys::deletion(key)) == version;
         key.filter(is_it).map(ByteBuf::into_vec).ok_or(MasterError::NoSuchVersion)
     }
 
@@ -233,7 +236,7 @@ impl Master {
             }
             // The last key may have a later entry on the next page.
             let open = chosen.pop_if(|_| after.is_some());
-            self.restore_all(&scope.bucket, bucket, std::mem::take(&mut chosen), how.replaces, &mut restored).await?;
+            self.restore_all(&scope.bucket, bucket, std::mem::take(&mut chosen), how, &mut restored).await?;
             chosen.extend(open);
             if after.is_none() {
                 return Ok(restored);
@@ -246,31 +249,28 @@ impl Master {
         name: &str,
         bucket: BucketId,
         entries: Vec<Trashed>,
-        replaces: bool,
+        Restore { replaces, by, .. }: &Restore,
         tally: &mut Restored,
     ) -> Result<(), MasterError> {
         let mut entries = entries.as_slice();
         while !entries.is_empty() {
             let leaves = entries.iter().map(|entry| (key_path(name, &entry.key), Mode::Write)).chain([lock(bucket)]);
             let mut change = Change::under(self.locks.take(leaves.collect::<Vec<_>>()).await?);
-            (self.bucket_id(name) == Ok(bucket)).then_some(()).ok_or(MasterError::NoSuchBucket)?;
+            let live = self.bucket_for(name, &Author { bucket: Some(bucket), ..by.clone() })?;
             while !change.is_large()
                 && let Some(entry) = entries.split_off_first()
             {
-                let Some(content) = self.content_at(entry.hidden(bucket)).await? else { continue };
-                if self.snapshots.check_key(bucket, name, &entry.key).is_err() {
+                let Some(mut content) = self.content_at(entry.hidden(bucket)).await? else { continue };
+                let history = History::open(self, &live, &entry.key).await?;
+                if self.snapshots.check_key(bucket, name, &entry.key).is_err()
+                    || (history.current.is_some() && !replaces)
+                {
                     tally.kept += 1;
                     continue;
                 }
-                match self.content(bucket, &entry.key).await? {
-                    Some(present) if replaces => self.discard(&mut change, bucket, &entry.key, &present),
-                    Some(_) => {
-                        tally.kept += 1;
-                        continue;
-                    }
-                    None => {}
-                }
-                change.undelete(bucket, &entry.hidden(bucket), &entry.key, &content);
+                change.undelete(bucket, &entry.hidden(bucket), &mut content);
+                let summary = history.add(&mut change, content).await?;
+                self.announce(&mut change, (&live, &entry.key), Event::Copied, Some(&summary), by);
                 tally.objects += 1;
             }
             self.commit(change).await?;

@@ -3,12 +3,13 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use access::UserId;
 use chunks::WriteError;
 use drive::ChunkId;
 
 use super::content::Content;
 use super::intents::{Operation, Step, locks_for};
-use super::{Bucket, Buckets, KEY_BYTES, Scope, Snapshot, StorageClass, Tree};
+use super::{Author, Bucket, BucketAttributeKind as Kind, KEY_BYTES, Scope, Snapshot, StorageClass, Tree};
 use crate::commit::Change;
 use crate::{BucketId, Master, MasterError, keys};
 
@@ -20,6 +21,15 @@ pub enum Transfer {
     },
     /// A copy out of a snapshot, which is not listed as one itself.
     Restore,
+}
+
+/// Who asks for a large operation, and what that was allowed on.
+pub struct Requester {
+    /// Its `bucket` is the one that is changed, or `None` if that is to be made.
+    pub author: Author,
+    pub source: Option<BucketId>,
+    /// Owns a bucket that is made.
+    pub user: UserId,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -64,11 +74,8 @@ impl Master {
     }
 
     async fn count(&self, tree: &Tree) -> Result<Counted, MasterError> {
-        let (mut counted, range) = (Counted::default(), tree.range(keys::object));
-        let mut next = Some(range.start);
-        while let Some(start) = next {
-            let page;
-            (page, next) = self.content_page(start..range.end.clone(), false).await?;
+        let (mut counted, mut pages) = (Counted::default(), self.content_pages(tree.range(keys::object), false));
+        while let Some(page) = pages.next().await? {
             page.iter().for_each(|(_, content)| counted.add(content));
         }
         Ok(counted)
@@ -76,14 +83,19 @@ impl Master {
 
     /// Checks that each object of `from` may go to `to`. Also returns those of their chunks that are open.
     async fn vet(&self, from: &Tree, to: &Scope, target: &Bucket) -> Result<(Counted, Vec<ChunkId>), MasterError> {
-        let (source, settings) = (self.bucket(&from.scope.bucket).await?, self.settings());
-        let (mut counted, mut open, range) = (Counted::default(), BTreeSet::new(), from.range(keys::object));
-        let mut next = Some(range.start);
-        while let Some(start) = next {
-            let page;
-            (page, next) = self.content_page(start..range.end.clone(), true).await?;
+        let (source, settings) = (self.live_bucket(&from.scope.bucket)?, self.settings());
+        let (mut counted, mut open) = (Counted::default(), BTreeSet::new());
+        let needs_encryption = target.attributes.encryption().is_some() && source.attributes.encryption().is_none();
+        let mut pages = self.content_pages(from.range(keys::object), true);
+        while let Some(page) = pages.next().await? {
             for (key, content) in &page {
                 check_new_key(key, &from.scope.translate(key, to), content)?;
+                if needs_encryption && content.object.attributes.encryption().is_none() {
+                    return Err(MasterError::refused(format!(
+                        "{key:?} is not encrypted, as the bucket {:?} asks; copy it with an S3 client",
+                        target.name
+                    )));
+                }
                 counted.add(content);
             }
             let chunks: BTreeSet<ChunkId> = page.iter().flat_map(|(_, content)| content.chunks()).collect();
@@ -116,6 +128,7 @@ impl Master {
         to: &Scope,
         how: Transfer,
         replaces: bool,
+        Requester { author, source, user }: Requester,
     ) -> Result<Counted, MasterError> {
         check_shapes(from, to)?;
         let mut change = Change::under(self.locks.take(locks_for(&[from, to])).await?);
@@ -125,18 +138,27 @@ impl Master {
             self.snapshots.holding(&from)?;
         }
         let makes_bucket = to.key.is_empty() && self.bucket_id(&to.bucket).is_err();
+        if source.is_some_and(|allowed| allowed != from.bucket || self.bucket_id(&to.bucket).ok() != author.bucket) {
+            return Err(MasterError::Changed);
+        }
+        let source = self.live_bucket(&from.scope.bucket)?;
         let target = if makes_bucket {
-            let model = Bucket { name: to.bucket.clone(), ..Bucket::clone(&*self.bucket(&from.scope.bucket).await?) };
             if how == Transfer::Rename && from.scope.key.is_empty() {
                 self.snapshots.check_key(from.bucket, &from.scope.bucket, "")?;
-                return self.rename_bucket(change, from, model).await;
+                return self
+                    .rename_bucket(change, from, Bucket { name: to.bucket.clone(), ..Bucket::clone(&source) })
+                    .await;
             }
             self.check_room_for_bucket()?;
-            let bucket = Bucket { id: BucketId(self.ids.next()), created: self.seams.clock.now(), ..model };
+            // How the data is kept carries over. Who may see it, and what is done to it, does not.
+            let attributes =
+                source.attributes.only(&[Kind::Location, Kind::Protection, Kind::TrashKeep, Kind::Encryption]);
+            let (id, name, created) = (BucketId(self.ids.next()), to.bucket.clone(), self.seams.clock.now());
+            let bucket = Bucket { id, name, created, owner: user, attributes };
             Self::file_bucket(&mut change, bucket.clone());
             Arc::new(bucket)
         } else {
-            self.bucket(&self.tree(to)?.scope.bucket).await?
+            self.live_bucket(&self.tree(to)?.scope.bucket)?
         };
         let to = Tree { bucket: target.id, scope: to.clone() };
         self.snapshots.check_tree(&to)?;
@@ -166,16 +188,24 @@ impl Master {
                 let (source, taken, Counted { objects, bytes, .. }) = (from.clone(), self.seams.clock.now(), counted);
                 let snapshot = Snapshot { source, taken, objects, bytes, is_read_only, made_bucket: makes_bucket };
                 self.snapshots.add(&mut change, &to, snapshot)?;
-                ("snapshot", Step::Copy)
+                ("snapshot", Step::Snapshot)
             }
-            Transfer::Restore => ("restore", Step::Copy),
+            Transfer::Restore => ("restore", Step::Restore),
         };
-        if replaces {
-            counted.replaced = self.count(&to).await?.objects;
+        let replaced = if replaces { self.count(&to).await? } else { Counted::default() };
+        counted.replaced = replaced.objects;
+        let moved = if how == Transfer::Rename && source.id == target.id { counted.bytes } else { 0 };
+        let freed = if target.is_versioned() { 0 } else { replaced.bytes + moved };
+        if let Some(&quota) = target.attributes.quota()
+            && counted.bytes > freed
+            && self.bytes_in(&target) + counted.bytes - freed > quota
+        {
+            return Err(MasterError::OverQuota(quota));
         }
         let objects = counted.objects + counted.replaced;
         let operation = Operation { title: format!("{verb} of {} to {}", from.scope, to.scope), objects, done: 0 };
-        self.carry_out(change, operation, vec![Step::Clear(to.clone()), step(from, to)]).await?;
+        self.carry_out(change, operation, vec![Step::Clear(to.clone()), step(from, to)], (&[&source, &target], author))
+            .await?;
         if matches!(how, Transfer::Snapshot { .. }) {
             self.recall(open).await;
         }
@@ -184,6 +214,16 @@ impl Master {
 
     /// Its objects, uploads and trash are filed under its id, and so come along.
     async fn rename_bucket(&self, mut change: Change, old: Tree, new: Bucket) -> Result<Counted, MasterError> {
+        let obstacle = match (new.attributes.object_lock(), new.attributes.policy()) {
+            (Some(_), _) => Some("it has object lock, and locked versions keep their names"),
+            (_, Some(_)) => {
+                Some("its policy names it, and would stop applying; delete that, and put a new one afterwards")
+            }
+            _ => None,
+        };
+        obstacle.map_or(Ok(()), |obstacle| {
+            Err(MasterError::refused(format!("{} cannot be renamed: {obstacle}", old.scope)))
+        })?;
         let counted = self.count(&old).await?;
         self.snapshots.rename_bucket(&mut change, old.bucket, &new.name);
         change.batch.delete(&keys::bucket(&old.scope.bucket));
@@ -193,24 +233,30 @@ impl Master {
             buckets.remove(&old.scope.bucket);
             buckets.insert(new.name.clone(), Arc::new(new));
         });
+        change.then(Self::revise);
         self.commit(change).await.map(|()| counted)
     }
 
-    pub async fn remove(self: &Arc<Self>, scope: &Scope) -> Result<Counted, MasterError> {
+    pub async fn remove(self: &Arc<Self>, scope: &Scope, by: Author) -> Result<Counted, MasterError> {
         let change = Change::under(self.locks.take([scope.lock()]).await?);
         let tree = self.tree(scope)?;
         self.snapshots.check_tree(&tree)?;
         if !self.has_objects(tree.range(keys::object)).await? {
             return Err(missing(scope));
         }
-        self.clear(change, tree).await
+        self.clear(change, tree, by).await
     }
 
-    pub(super) async fn clear(self: &Arc<Self>, mut change: Change, tree: Tree) -> Result<Counted, MasterError> {
-        let counted = self.count(&tree).await?;
+    pub(super) async fn clear(
+        self: &Arc<Self>,
+        mut change: Change,
+        tree: Tree,
+        by: Author,
+    ) -> Result<Counted, MasterError> {
+        let (bucket, counted) = (self.bucket_for(&tree.scope.bucket, &by)?, self.count(&tree).await?);
         self.snapshots.forget(&mut change, &tree, false);
         let operation = Operation { title: format!("removal of {}", tree.scope), objects: counted.objects, done: 0 };
-        self.carry_out(change, operation, vec![Step::Clear(tree)]).await.map(|()| counted)
+        self.carry_out(change, operation, vec![Step::Clear(tree)], (&[&bucket], by)).await.map(|()| counted)
     }
 }
 

@@ -8,13 +8,11 @@ use chunks::{Extent, Stored};
 use serde::{Deserialize, Serialize};
 
 use super::content::Content;
-use super::listing::{self, ListQuery, Page};
+use super::listing::{self, ListQuery, Page, Table};
 use super::locks::{Lock, Mode, key_path, prefix_path};
-use super::{
-    Attribute, Buckets, Checksum, ChecksumKind, Conditions, CopySource, Etag, Name, Object, Part, StorageClass,
-    Summary, Upload,
-};
+use super::{Author, Checksum, Conditions, CopySource, Etag, Event, Name, NewUpload, Object, Part, Summary, Upload};
 use crate::commit::Change;
+use crate::ledger::Owner;
 use crate::{BucketId, Master, MasterError, ObjectId, keys, record};
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -43,13 +41,7 @@ pub struct Completion {
 
 #[async_trait]
 pub trait Uploads: Send + Sync {
-    async fn begin_upload(
-        &self,
-        name: &Name,
-        class: StorageClass,
-        checksum: Option<ChecksumKind>,
-        attributes: Vec<Attribute>,
-    ) -> Result<ObjectId, MasterError>;
+    async fn begin_upload(&self, name: &Name, new: NewUpload, by: Author) -> Result<ObjectId, MasterError>;
     /// The upload, and up to `limit` of its parts with numbers above `after`.
     async fn upload(&self, upload: &UploadName, after: u32, limit: usize) -> Result<(Upload, Vec<Part>), MasterError>;
     /// With `after_id`, later uploads of the key `query.after` are listed too.
@@ -71,6 +63,7 @@ pub trait Uploads: Send + Sync {
         upload: &UploadName,
         how: Completion,
         when: &Conditions,
+        by: Author,
     ) -> Result<Summary, MasterError>;
     async fn abort_upload(&self, upload: &UploadName) -> Result<(), MasterError>;
 }
@@ -88,7 +81,8 @@ impl UploadName {
 }
 
 impl Master {
-    /// Aborts the uploads that have been idle for `upload.keep`, and those of deleted buckets.
+    /// Aborts the uploads that have been idle for `upload.keep`, those that a lifecycle rule ends, and those of
+    /// deleted buckets.
     pub(crate) async fn abort_abandoned_uploads(&self) -> Result<(), MasterError> {
         let (mut from, keep) = (Vec::new(), self.settings().upload_keep);
         loop {
@@ -97,8 +91,14 @@ impl Master {
             from = keys::next(last);
             let buckets = self.buckets_by_id();
             for (key, Upload { id, initiated, .. }) in page {
-                let bucket = buckets.get(&BucketId(keys::first_number(&key)));
-                let is_idle = |since| bucket.is_none() || self.seams.clock.now().since(since) >= keep;
+                let (bucket, now) = (BucketId(keys::first_number(&key)), self.seams.clock.now());
+                let is_ended = buckets.get(&bucket).is_none_or(|bucket| {
+                    let rules = bucket.attributes.lifecycle().map_or(&[][..], Vec::as_slice);
+                    self.calendar()
+                        .abortion(rules, &keys::name_in(&key), initiated)
+                        .is_some_and(|(time, _)| time <= now)
+                });
+                let is_idle = |since| is_ended || now.since(since) >= keep;
                 if !is_idle(initiated) {
                     continue;
                 }
@@ -108,13 +108,10 @@ impl Master {
                     change.batch.delete(&key);
                     for (part_key, part) in &parts {
                         change.batch.delete(part_key);
-                        change.drop_part(part);
+                        change.drop_part(bucket, part);
                     }
                     self.commit(change).await?;
-                    tracing::info!(
-                        "aborted the abandoned upload of {:?}",
-                        keys::name_in(&key, keys::UPLOAD_SUFFIX_BYTES)
-                    );
+                    tracing::info!("aborted the abandoned upload of {:?}", keys::name_in(&key));
                 }
             }
         }
@@ -135,17 +132,11 @@ impl Master {
 
 #[async_trait]
 impl Uploads for Master {
-    async fn begin_upload(
-        &self,
-        name: &Name,
-        class: StorageClass,
-        checksum: Option<ChecksumKind>,
-        attributes: Vec<Attribute>,
-    ) -> Result<ObjectId, MasterError> {
-        self.alterable(name)?;
+    async fn begin_upload(&self, name: &Name, new: NewUpload, by: Author) -> Result<ObjectId, MasterError> {
+        self.alterable(name, &by)?;
         let upload = UploadName { name: name.clone(), id: ObjectId(self.ids.next()) };
         let mut change = Change::under(self.locks.take(upload.locks("")).await?);
-        let record = Upload { id: upload.id, initiated: self.seams.clock.now(), class, checksum, attributes };
+        let record = Upload { id: upload.id, initiated: self.seams.clock.now(), new };
         change.put(&self.upload_key(&upload)?, &record);
         self.commit_answering(change, upload.id).await
     }
@@ -173,7 +164,7 @@ impl Uploads for Master {
             let last =
                 query.after.as_ref().map(|key| keys::upload(bucket, key, after_id.unwrap_or(ObjectId(u64::MAX))));
             let start = last.map(|last| [last, vec![0]].concat()).unwrap_or_default();
-            listing::walk(view, &keys::uploads(bucket), keys::UPLOAD_SUFFIX_BYTES, start, &query)
+            listing::walk(view, &Table::uploads(bucket), start, &query)
         };
         Ok(self.catalog.scan(list).await?)
     }
@@ -191,7 +182,8 @@ impl Uploads for Master {
         }
         let mut change = Change::under(self.locks.take(leaves).await?);
         let (record, replaced) = self.upload(upload, number - 1, 1).await?;
-        let asked = self.protection(&upload.name.bucket, record.class).await?;
+        let (bucket, class) = (self.live_bucket(&upload.name.bucket)?, record.new.class);
+        let asked = self.protection_in(&bucket, class)?;
         let shared = matches!(content, PartContent::Shared { .. }).then_some(asked);
         let (extents, md5) = match content {
             PartContent::Stored(stored) => {
@@ -205,8 +197,9 @@ impl Uploads for Master {
         };
         let (id, size, modified) = (ObjectId(self.ids.next()), Extent::total(&extents), self.seams.clock.now());
         let part = Part { id, number, size, md5, modified, checksum, extents };
-        replaced.iter().filter(|old| old.number == number).for_each(|old| change.drop_part(old));
-        change.hold(part.id, self.owner(&upload.name, record.class)?, &part.extents, shared);
+        replaced.iter().filter(|old| old.number == number).for_each(|old| change.drop_part(bucket.id, old));
+        change.count_bytes(&bucket, size as i64);
+        change.hold(part.id, Owner { bucket: bucket.id, class }, &part.extents, shared);
         change.put(&keys::upload_part(upload.id, number), &part);
         self.commit_answering(change, part).await
     }
@@ -216,34 +209,36 @@ impl Uploads for Master {
         upload: &UploadName,
         how: Completion,
         when: &Conditions,
+        by: Author,
     ) -> Result<Summary, MasterError> {
         let mut change = Change::under(self.locks.take([lock(upload.id, ""), upload.name.lock(Mode::Write)]).await?);
         let (record, parts) = self.end_upload(&mut change, upload).await?;
         let mut unused: BTreeMap<ObjectId, Part> = parts.into_iter().map(|part| (part.id, part)).collect();
         let chosen = how.parts.iter().zip(1..).map(|(id, number)| Some(Part { number, ..unused.remove(id)? }));
         let parts: Vec<Part> = chosen.collect::<Option<_>>().ok_or(MasterError::Changed)?;
-        unused.values().for_each(|part| change.drop_part(part));
-        let summary = Summary {
-            size: parts.iter().map(|part| part.size).sum(),
-            etag: Etag::of_parts(parts.iter().map(|part| &part.md5)),
-            modified: self.seams.clock.now(),
-            class: record.class,
-        };
+        let (bucket, size) = (self.alterable(&upload.name, &by)?, parts.iter().map(|part| part.size).sum::<u64>());
+        unused.values().for_each(|part| change.drop_part(bucket.id, part));
+        // They were counted as they came, and will be again as the object.
+        change.count_bytes(&bucket, -(size as i64));
+        let (NewUpload { class, owner, attributes, .. }, etag) =
+            (record.new, Etag::of_parts(parts.iter().map(|part| &part.md5)));
+        let summary = Summary::new(size, etag, self.seams.clock.now(), class, owner);
         let object = Object {
             summary,
             id: upload.id,
             checksum: how.checksum,
-            attributes: record.attributes,
+            attributes,
             parts: parts.len() as u32,
             extents: vec![],
         };
-        self.replace(change, &upload.name, Content { object, parts }, when).await
+        self.replace(change, (&bucket, &upload.name.key), Content { object, parts }, when, (Event::Completed, &by))
+            .await
     }
 
     async fn abort_upload(&self, upload: &UploadName) -> Result<(), MasterError> {
         let mut change = Change::under(self.locks.take(upload.locks("")).await?);
-        let (_, parts) = self.end_upload(&mut change, upload).await?;
-        parts.iter().for_each(|part| change.drop_part(part));
+        let ((_, parts), bucket) = (self.end_upload(&mut change, upload).await?, self.bucket_id(&upload.name.bucket)?);
+        parts.iter().for_each(|part| change.drop_part(bucket, part));
         self.commit_answering(change, ()).await
     }
 }

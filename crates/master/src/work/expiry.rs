@@ -76,7 +76,7 @@ impl Master {
         let live = self.buckets_by_id();
         let buckets = live.values().map(|bucket| &**bucket).chain(deleted.iter().map(|(_, bucket)| bucket));
         let keeps: HashMap<BucketId, Duration> =
-            buckets.filter_map(|bucket| Some((bucket.id, bucket.trash_keep()?))).collect();
+            buckets.filter_map(|bucket| Some((bucket.id, *bucket.attributes.trash_keep()?))).collect();
         // Whatever is deleted from now on expires no sooner than this.
         let mut due_in = keeps.values().fold(default.min(LONGEST_BETWEEN_SCANS), |soonest, keep| soonest.min(*keep));
         let heads = self.trash_heads().await?;
@@ -165,7 +165,7 @@ impl Worker {
                 let _ = master.abort_abandoned_uploads().await;
                 let _ = master.forget_old_tokens().await;
                 let due_in = master.purge_expired().await.unwrap_or(TICK);
-                scan_due = Instant::now() + due_in.min(master.settings().upload_keep);
+                scan_due = Instant::now() + due_in.min(master.settings().upload_keep).min(master.calendar().day / 4);
             }
             let _ = master.shrink_catalog_if_due().await;
         }

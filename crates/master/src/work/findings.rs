@@ -43,7 +43,7 @@ struct Suspects {
 
 impl Master {
     fn suspects(&self, wishes: &Wishes) -> Suspects {
-        let has_own_layouts = wishes.buckets.values().any(|bucket| bucket.protection().is_some());
+        let has_own_layouts = wishes.buckets.values().any(|bucket| bucket.attributes.protection().is_some());
         let census = self.census.read();
         let groups = || {
             census
@@ -148,13 +148,15 @@ impl Master {
         chunks: &BTreeSet<ChunkId>,
         names: &mut Vec<String>,
     ) -> Result<(), MasterError> {
-        let range = keys::under(keys::object(bucket.id, ""));
-        let mut next = Some(range.start);
-        while let Some(start) = next.filter(|_| names.len() < MOST_NAMES) {
-            let page;
-            (page, next) = self.content_page(start..range.end.clone(), true).await?;
-            let users = page.iter().filter(|(_, content)| content.chunks().any(|chunk| chunks.contains(&chunk)));
-            names.extend(users.map(|(key, _)| format!("{}/{key}", bucket.name)));
+        for range in keys::all_versions(bucket.id, "") {
+            let mut pages = self.content_pages(range, true);
+            while names.len() < MOST_NAMES
+                && let Some(page) = pages.next().await?
+            {
+                let users = page.iter().filter(|(_, content)| content.chunks().any(|chunk| chunks.contains(&chunk)));
+                names.extend(users.map(|(key, _)| format!("{}/{key}", bucket.name)));
+                names.dedup();
+            }
         }
         Ok(())
     }

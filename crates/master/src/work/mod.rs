@@ -2,6 +2,7 @@
 //!
 //! The `scheduler` carries out what `plan` orders, one chunk to a task. `scrub` and `recode` walk the catalog with a
 //! stored cursor. `expiry` empties the trash, `audit` compares drives with the catalog, and `garbage` deletes files.
+//! `lifecycle` applies the buckets' rules, and `notify` delivers their events.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,6 +16,8 @@ mod errands;
 mod expiry;
 mod findings;
 mod garbage;
+mod lifecycle;
+mod notify;
 mod pace;
 mod progress;
 mod readers;
@@ -48,6 +51,8 @@ impl Worker {
         master.spawn(worker.clone().scrub());
         master.spawn(worker.clone().recode());
         master.spawn(worker.clone().expire());
+        master.spawn(worker.clone().apply_lifecycle_rules());
+        master.spawn(worker.clone().notify());
         master.spawn(worker.delete_garbage());
     }
 }

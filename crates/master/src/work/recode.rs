@@ -86,9 +86,10 @@ impl Worker {
                 page.iter().filter(|(_, chunk)| chunk.layout.code() == Code::Copies).map(|(_, chunk)| chunk.id);
             return Ok((copied.collect(), page.last().map(|(key, _)| keys::next(key))));
         }
-        let range = keys::under(keys::object(recode.bucket, &recode.prefix));
+        let [current, older] = keys::all_versions(recode.bucket, &recode.prefix);
+        let (range, then) = if cursor < older.start { (current, Some(older.start)) } else { (older, None) };
         let (page, next) = master.content_page(range.start.max(cursor)..range.end, true).await?;
-        Ok((page.iter().flat_map(|(_, content)| content.chunks()).collect(), next))
+        Ok((page.iter().flat_map(|(_, content)| content.chunks()).collect(), next.or(then)))
     }
 
     async fn recode_some(&self, recode: &Recode, seen: &mut BTreeSet<ChunkId>) -> Result<(), TaskError> {

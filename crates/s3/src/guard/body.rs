@@ -17,30 +17,33 @@ use sha2::{Digest, Sha256};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::timeout;
 
-use super::Operation;
 use super::chunked::{Framing, Output, Reframer};
+use super::shape::check_shape;
+use crate::admission::{self, Route};
 use crate::checksum::{Claims, Hasher};
-use crate::error::{IntoS3, error, not_implemented, payload_hash_mismatch};
+use crate::error::{IntoS3, error, payload_hash_mismatch};
 use crate::limits;
 
 const BUDGET_BYTES: usize = 48 << 20;
-/// Holdings this small are bounded by the number of connections.
-const FREE_BYTES: u64 = 64 << 10;
+
 /// An XML body is held as it came, joined, and parsed.
 const XML_COPIES: u64 = 3;
 const PATIENCE: Duration = Duration::from_secs(30);
 
-/// The memory for all XML bodies and signed chunks.
+/// The memory for all XML bodies, signed chunks and pieces of forms.
 #[derive(Clone)]
 pub struct BodyBudget(Arc<Semaphore>);
 
 impl BodyBudget {
+    /// Holdings this small are bounded by the number of connections.
+    pub const FREE_BYTES: u64 = 64 << 10;
+
     pub fn new() -> Self {
         Self(Arc::new(Semaphore::new(BUDGET_BYTES)))
     }
 
-    async fn charge(&self, bytes: u64) -> S3Result<Option<OwnedSemaphorePermit>> {
-        if bytes <= FREE_BYTES {
+    pub async fn charge(&self, bytes: u64) -> S3Result<Option<OwnedSemaphorePermit>> {
+        if bytes <= Self::FREE_BYTES {
             return Ok(None);
         }
         let permit = timeout(PATIENCE, self.0.clone().acquire_many_owned(bytes as u32)).await;
@@ -64,7 +67,7 @@ struct State {
 
 struct XmlBody {
     bytes: Vec<u8>,
-    operation: Operation,
+    route: &'static Route,
     length: u64,
     claims: Claims,
     sha256: Option<Vec<u8>>,
@@ -72,9 +75,8 @@ struct XmlBody {
 
 impl XmlBody {
     fn check(&self) -> S3Result {
-        // s3s skips elements that it does not know.
-        if self.operation == Operation::CreateBucket && self.bytes.windows(5).any(|bytes| bytes == b"<Tag>") {
-            return Err(not_implemented("tagging"));
+        if let admission::Body::Xml(_, elements) = self.route.body {
+            check_shape(&self.bytes, elements)?;
         }
         if self.sha256.as_ref().is_some_and(|claimed| claimed[..] != Sha256::digest(&self.bytes)[..]) {
             return Err(payload_hash_mismatch());
@@ -102,20 +104,23 @@ impl BodyWatch {
         (Body::http_body_unsync(StreamBody::new(frames.fuse())), watch)
     }
 
-    pub async fn expect_xml(&self, operation: Operation, headers: &HeaderMap) -> S3Result {
+    pub async fn expect_document(&self, route: &'static Route, headers: &HeaderMap) -> S3Result {
         let length = headers.get(CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse::<u64>().ok());
         let length = length.ok_or_else(|| error(Code::MissingContentLength, "an XML body needs a Content-Length"))?;
-        if length > limits::XML_BYTES {
+        let most = if let admission::Body::Xml(most, _) = route.body { most } else { limits::SETTING_BYTES };
+        if length > most {
             return Err(error(
                 Code::MaxMessageLengthExceeded,
-                format!("an XML body has at most {} bytes", limits::XML_BYTES),
+                format!("the body of {} has at most {most} bytes", route.name),
             ));
         }
-        let claims = if operation == Operation::Complete { Claims::of_md5(headers) } else { Claims::of(headers) }?;
+        // There, `x-amz-checksum-*` describes the object.
+        let claims =
+            if route.name == "CompleteMultipartUpload" { Claims::of_md5(headers) } else { Claims::of(headers) }?;
         let sha256 = headers.get("x-amz-content-sha256").and_then(|hash| hex_simd::decode_to_vec(hash).ok());
         let charge = self.budget.charge(length * XML_COPIES).await?;
         let mut state = self.state.lock();
-        (state.xml, state.charge) = (Some(XmlBody { bytes: Vec::new(), operation, length, claims, sha256 }), charge);
+        (state.xml, state.charge) = (Some(XmlBody { bytes: Vec::new(), route, length, claims, sha256 }), charge);
         Ok(())
     }
 

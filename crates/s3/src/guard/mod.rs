@@ -3,8 +3,9 @@
 mod body;
 mod chunked;
 mod features;
+mod shape;
 mod signature;
 
 pub use body::{BodyBudget, BodyWatch};
-pub use features::{Operation, check_features};
-pub use signature::check_signature;
+pub use features::{check_features, check_headers};
+pub use signature::{check_region, check_signature};

@@ -2,9 +2,10 @@
 
 use std::time::SystemTime;
 
-use http::header::{AUTHORIZATION, CONTENT_LENGTH, CONTENT_TYPE};
+use access::{SignedIn, Signing};
+use http::header::{AUTHORIZATION, CONTENT_LENGTH};
 use http::request::Parts;
-use http::{HeaderName, HeaderValue, Method};
+use http::{HeaderName, HeaderValue};
 use s3s::dto::{Timestamp, TimestampFormat};
 use s3s::{S3ErrorCode as Code, S3Result};
 
@@ -18,17 +19,20 @@ fn text(request: &Parts, name: impl http::header::AsHeaderName) -> Option<&str> 
     request.headers.get(name)?.to_str().ok()
 }
 
-/// Returns how the body is framed.
-pub fn check_signature(request: &mut Parts, region: Option<&str>, now: seams::Timestamp) -> S3Result<Framing> {
+/// Returns how the body is framed, and how the request is signed.
+pub fn check_signature(
+    request: &mut Parts,
+    region: Option<&str>,
+    now: seams::Timestamp,
+) -> S3Result<(Framing, Option<Signing>)> {
     let query = request.uri.query().unwrap_or_default().as_bytes();
     let query: Vec<(String, String)> = form_urlencoded::parse(query).into_owned().collect();
     let parameter = |name: &str| query.iter().find(|(key, _)| key == name).map(|(_, value)| value.as_str());
-    let is_form =
-        text(request, CONTENT_TYPE).is_some_and(|kind| kind.to_ascii_lowercase().starts_with("multipart/form-data"));
-    if request.method == Method::POST && is_form {
-        return Err(not_implemented("a POST with the Content-Type of a form"));
-    }
     let is_presigned = parameter("X-Amz-Signature").is_some();
+    // s3s would take that for no signature at all.
+    if request.headers.get_all(AUTHORIZATION).iter().count() > 1 {
+        return Err(error(Code::InvalidArgument, "the Authorization header is given twice"));
+    }
     let ways = [is_presigned, parameter("Signature").is_some(), request.headers.contains_key(AUTHORIZATION)];
     if ways.iter().filter(|&&is_used| is_used).count() > 1 {
         return Err(error(Code::InvalidArgument, "a request is signed in its header or in its query, not both"));
@@ -38,14 +42,19 @@ pub fn check_signature(request: &mut Parts, region: Option<&str>, now: seams::Ti
     if let Some(fields) = authorization.strip_prefix("AWS4-HMAC-SHA256") {
         let field = |name| fields.split([',', ' ']).find_map(|field: &str| field.strip_prefix(name));
         check_coverage(request, field("SignedHeaders="), field("Credential="), region)?;
-        return Ok(match text(request, CONTENT_SHA256).and_then(|hash| hash.strip_prefix("STREAMING-")) {
+        let framing = match text(request, CONTENT_SHA256).and_then(|hash| hash.strip_prefix("STREAMING-")) {
             Some(kind) if kind.starts_with("UNSIGNED") => Framing::UnsignedChunks,
             Some(_) => Framing::SignedChunks,
             None => plain(request)?,
-        });
+        };
+        return Ok((framing, Some(Signing { is_version_4: true, place: SignedIn::Header })));
     }
     if authorization.starts_with("AWS ") {
         check_v2_date(request, now)?;
+    } else if !authorization.is_empty() {
+        return Err(error(Code::InvalidArgument, "the Authorization header is of neither Signature Version 4 nor 2"));
+    } else if ways[2] {
+        return Err(error(Code::AccessDenied, "the Authorization header is empty"));
     }
     if is_presigned {
         check_coverage(request, parameter("X-Amz-SignedHeaders"), parameter("X-Amz-Credential"), region)?;
@@ -59,9 +68,13 @@ pub fn check_signature(request: &mut Parts, region: Option<&str>, now: seams::Ti
                 "X-Amz-Expires is at most 604800 seconds (7 days)",
             ));
         }
+    }
+    let place = if ways[2] { SignedIn::Header } else { SignedIn::Query };
+    let signing = ways.contains(&true).then_some(Signing { is_version_4: is_presigned, place });
+    if signing.is_some() && place == SignedIn::Query {
         hoist_headers(request, &query)?;
     }
-    plain(request)
+    Ok((plain(request)?, signing))
 }
 
 /// s3s decodes aws-chunked only under a streaming signature in the header. Otherwise the framing would be stored.
@@ -84,6 +97,10 @@ fn check_coverage(request: &Parts, signed: Option<&str>, credential: Option<&str
     {
         return Err(error(Code::AccessDenied, format!("the header {name} is not signed")));
     }
+    check_region(credential, region)
+}
+
+pub fn check_region(credential: Option<&str>, region: Option<&str>) -> S3Result {
     match (region, credential.and_then(|scope| scope.rsplit('/').nth(2))) {
         (Some(ours), Some(theirs)) if ours != theirs => Err(error(
             Code::AuthorizationHeaderMalformed,

@@ -1,23 +1,23 @@
-use master::BucketAttribute;
+use access::{Action, BucketRules, Resource};
+use master::{BucketAttribute, BucketAttributes, MasterError, Versioning};
 use s3s::dto::*;
-use s3s::{S3ErrorCode as Code, S3Request, S3Response};
+use s3s::{S3ErrorCode as Code, S3Response, S3Result};
 
-use super::{Gateway, Reply};
+use super::{Call, Gateway, Reply, sharing};
 use crate::error::{OrS3, error, not_implemented};
-use crate::metadata;
+use crate::{acl, metadata};
 
 const DEFAULT_REGION: &str = "us-east-1";
 const MOST_LISTED: i32 = 10_000;
+const PAGE_BUCKETS: usize = 1000;
 
 impl Gateway {
     fn region_of<'a>(&'a self, bucket: &'a master::Bucket) -> &'a str {
-        self.region.as_deref().or(bucket.location()).unwrap_or(DEFAULT_REGION)
+        self.region.as_deref().or(bucket.attributes.location().map(String::as_str)).unwrap_or(DEFAULT_REGION)
     }
 }
 
-pub async fn create(gateway: &Gateway, request: S3Request<CreateBucketInput>) -> Reply<CreateBucketOutput> {
-    let CreateBucketInput { bucket, create_bucket_configuration, .. } = request.input;
-    let configuration = create_bucket_configuration.unwrap_or_default();
+fn location_of(gateway: &Gateway, configuration: CreateBucketConfiguration) -> S3Result<Option<String>> {
     if configuration.bucket.is_some() || configuration.location.is_some() {
         return Err(not_implemented("a directory bucket"));
     }
@@ -29,64 +29,82 @@ pub async fn create(gateway: &Gateway, request: S3Request<CreateBucketInput>) ->
             return Err(error(Code::InvalidLocationConstraint, "the location constraint is not this store's region"));
         }
     }
-    let output = CreateBucketOutput { location: Some(format!("/{bucket}")) };
-    gateway
-        .namespace()?
-        .create_bucket(bucket, location.map(BucketAttribute::Location).into_iter().collect())
-        .await
-        .s3()?;
-    Ok(S3Response::new(output))
+    Ok(location)
 }
 
-pub async fn delete(gateway: &Gateway, request: S3Request<DeleteBucketInput>) -> Reply<DeleteBucketOutput> {
-    gateway.namespace()?.delete_bucket(request.input.bucket).await.s3()?;
+pub async fn create(call: Call<'_>, input: CreateBucketInput) -> Reply<CreateBucketOutput> {
+    let (name, owner, mut attributes) = (input.bucket, call.pass.user(), BucketAttributes::default());
+    let location = location_of(call.gateway, input.create_bucket_configuration.unwrap_or_default())?;
+    attributes.extend(location.map(BucketAttribute::Location));
+    attributes.extend(acl::of_headers(&call, owner, owner).await?.map(BucketAttribute::Acl));
+    attributes
+        .extend(input.object_ownership.as_ref().map(sharing::ownership).transpose()?.map(BucketAttribute::Ownership));
+    let has_lock = input.object_lock_enabled_for_bucket == Some(true);
+    if has_lock {
+        attributes.extend([BucketAttribute::Versioning(Versioning::Enabled), BucketAttribute::ObjectLock(None)]);
+    }
+    // As its owner, the caller may set these later. So only a deny, or the policy of a temporary key, stands in the way.
+    let mut ask = call.pass.ask(Resource::Bucket(&name), &call.headers, "");
+    ask.0.bucket = Some(BucketRules::private(owner));
+    for (is_asked, action) in [
+        (acl::shares(&call.headers), Action::PutBucketAcl),
+        (input.object_ownership.is_some(), Action::PutBucketOwnershipControls),
+        (has_lock, Action::PutBucketVersioning),
+        (has_lock, Action::PutBucketObjectLockConfiguration),
+    ] {
+        is_asked.then(|| ask.to(action).require()).transpose()?;
+    }
+    match call.namespace()?.create_bucket(name.clone(), owner, attributes).await {
+        Err(MasterError::BucketExists)
+            if call.pass.directory.bucket(&name).await.is_ok_and(|old| old.owner != owner) =>
+        {
+            Err(error(Code::BucketAlreadyExists, "another user has a bucket of this name"))
+        }
+        outcome => outcome.s3().map(|()| S3Response::new(CreateBucketOutput { location: Some(format!("/{name}")) })),
+    }
+}
+
+pub async fn delete(call: Call<'_>, input: DeleteBucketInput) -> Reply<DeleteBucketOutput> {
+    call.namespace()?.delete_bucket(input.bucket, call.author()).await.s3()?;
     Ok(S3Response::new(DeleteBucketOutput {}))
 }
 
-pub async fn head(gateway: &Gateway, request: S3Request<HeadBucketInput>) -> Reply<HeadBucketOutput> {
-    let bucket = gateway.namespace()?.bucket(&request.input.bucket).await.s3()?;
-    Ok(S3Response::new(HeadBucketOutput {
-        bucket_region: Some(gateway.region_of(&bucket).into()),
-        ..Default::default()
-    }))
+pub async fn head(call: Call<'_>, _: HeadBucketInput) -> Reply<HeadBucketOutput> {
+    let bucket_region = Some(call.gateway.region_of(call.bucket()).into());
+    Ok(S3Response::new(HeadBucketOutput { bucket_region, ..Default::default() }))
 }
 
-pub async fn location(gateway: &Gateway, request: S3Request<GetBucketLocationInput>) -> Reply<GetBucketLocationOutput> {
-    let bucket = gateway.namespace()?.bucket(&request.input.bucket).await.s3()?;
-    let region = Some(gateway.region_of(&bucket)).filter(|region| *region != DEFAULT_REGION);
+pub async fn location(call: Call<'_>, _: GetBucketLocationInput) -> Reply<GetBucketLocationOutput> {
+    let region = Some(call.gateway.region_of(call.bucket())).filter(|region| *region != DEFAULT_REGION);
     Ok(S3Response::new(GetBucketLocationOutput { location_constraint: region.map(|region| region.to_owned().into()) }))
 }
 
-/// Versioning has never been on.
-pub async fn versioning(
-    gateway: &Gateway,
-    request: S3Request<GetBucketVersioningInput>,
-) -> Reply<GetBucketVersioningOutput> {
-    gateway.namespace()?.bucket(&request.input.bucket).await.s3()?;
-    Ok(S3Response::new(GetBucketVersioningOutput::default()))
-}
-
-pub async fn list(gateway: &Gateway, request: S3Request<ListBucketsInput>) -> Reply<ListBucketsOutput> {
-    let ListBucketsInput { bucket_region, continuation_token, max_buckets, prefix } = request.input;
+/// The caller's own buckets, and those that its policies could let it list.
+pub async fn list(call: Call<'_>, input: ListBucketsInput) -> Reply<ListBucketsOutput> {
+    let ListBucketsInput { bucket_region, continuation_token, max_buckets, prefix } = input;
     let limit = match max_buckets {
         None => usize::MAX,
         Some(limit @ 1..=MOST_LISTED) => limit as usize,
         Some(_) => return Err(error(Code::InvalidArgument, format!("max-buckets is 1 to {MOST_LISTED}"))),
     };
-    let (start, after) = (prefix.as_deref().unwrap_or_default(), continuation_token.unwrap_or_default());
-    let mut buckets = gateway.namespace()?.list_buckets(start, &after, limit.saturating_add(1)).await.s3()?;
+    let is_shown = |bucket: &master::Bucket| {
+        let ask = call.pass.ask(Resource::Store, &call.headers, "").within(bucket, Resource::Bucket(&bucket.name));
+        bucket_region.as_ref().is_none_or(|region| region == call.gateway.region_of(bucket))
+            && ask.to(Action::ListBucket).in_part().could_be_allowed()
+    };
+    let (start, mut after) = (prefix.as_deref().unwrap_or_default(), continuation_token.or(Some(String::new())));
+    let mut buckets = Vec::new();
+    while let Some(last) = after.filter(|_| buckets.len() <= limit) {
+        let page = call.namespace()?.list_buckets(start, &last, PAGE_BUCKETS).await.s3()?;
+        after = page.get(PAGE_BUCKETS - 1).map(|last| last.name.clone());
+        buckets.extend(page.into_iter().filter(is_shown));
+    }
     let continuation_token = (buckets.len() > limit).then(|| buckets[limit - 1].name.clone());
-    buckets.truncate(limit);
-    buckets.retain(|bucket| bucket_region.as_ref().is_none_or(|region| region == gateway.region_of(bucket)));
-    let listed = buckets.iter().map(|bucket| Bucket {
+    let listed = buckets.iter().take(limit).map(|bucket| Bucket {
         name: Some(bucket.name.clone()),
         creation_date: metadata::timestamp(bucket.created),
-        bucket_region: Some(gateway.region_of(bucket).into()),
+        bucket_region: Some(call.gateway.region_of(bucket).into()),
     });
-    Ok(S3Response::new(ListBucketsOutput {
-        buckets: Some(listed.collect()),
-        continuation_token,
-        owner: gateway.owner(),
-        prefix,
-    }))
+    let (buckets, owner) = (Some(listed.collect()), Some(call.owner(call.pass.user()).await?));
+    Ok(S3Response::new(ListBucketsOutput { buckets, continuation_token, owner, prefix }))
 }

@@ -2,15 +2,17 @@
 
 use std::mem::take;
 
-use master::{Checksum, ChecksumKind, Completion, Etag, MasterError, Part, Selection, Upload, UploadName};
+use master::{Checksum, ChecksumKind, Completion, Etag, MasterError, Object, Part, Upload, UploadName};
 use s3s::dto::{ChecksumType, CompleteMultipartUploadInput, CompleteMultipartUploadOutput, CompletedPart};
-use s3s::{S3ErrorCode as Code, S3Request, S3Response, S3Result};
+use s3s::{S3ErrorCode as Code, S3Response, S3Result};
 
-use super::multipart::upload_name;
-use super::{Gateway, Reply};
+use super::draft::describe_written;
+use super::multipart::{check_continuation, upload_name};
+use super::put::present;
+use super::{Call, Reply};
 use crate::checksum::{self, ChecksumFields};
 use crate::error::{IntoS3, OrS3, error};
-use crate::{conditions, limits, metadata, xml};
+use crate::{conditions, encryption, limits, metadata, xml};
 
 fn md5_of(listed: &CompletedPart) -> Option<[u8; 16]> {
     hex_simd::decode_to_vec(listed.e_tag.as_ref()?.value()).ok()?.try_into().ok()
@@ -53,7 +55,8 @@ fn check_whole(
     let claimed_type = input.checksum_type.clone();
     let claimed_type = claimed_type.as_ref().map(ChecksumType::as_str);
     let is_composite = claimed_type == Some(ChecksumType::COMPOSITE);
-    let kind = upload.checksum.or(input.given_algorithm().map(|algorithm| ChecksumKind { algorithm, is_composite }));
+    let kind =
+        upload.new.checksum.or(input.given_algorithm().map(|algorithm| ChecksumKind { algorithm, is_composite }));
     if kind.zip(claimed_type).is_some_and(|(kind, claimed)| checksum::type_name(kind) != claimed) {
         return Err(error(Code::InvalidRequest, "x-amz-checksum-type is not the one that the upload began with"));
     }
@@ -65,54 +68,53 @@ fn check_whole(
 }
 
 /// A client that lost the answer sends the same request again.
-async fn completed_before(
-    gateway: &Gateway,
-    name: &UploadName,
-    listed: &[CompletedPart],
-) -> S3Result<(Etag, Option<Checksum>)> {
+async fn completed_before(call: &Call<'_>, name: &UploadName, listed: &[CompletedPart]) -> S3Result<Object> {
     let md5s: Option<Vec<[u8; 16]>> = listed.iter().map(md5_of).collect();
     let etag = md5s.map(|md5s| Etag::of_parts(md5s.iter()));
-    match gateway.namespace()?.read(&name.name, None, Selection::Whole, false).await.map(|reading| reading.object) {
-        Ok(object) if object.id == name.id && Some(object.summary.etag) == etag => {
-            Ok((object.summary.etag, object.checksum))
-        }
-        Ok(_) | Err(MasterError::NoSuchKey) => Err(MasterError::NoSuchUpload.into_s3()),
-        Err(other) => Err(other.into_s3()),
-    }
+    let object =
+        present(call, &name.name).await?.filter(|object| object.id == name.id && Some(object.summary.etag) == etag);
+    object.ok_or_else(|| MasterError::NoSuchUpload.into_s3())
 }
 
-pub async fn complete(
-    gateway: &Gateway,
-    request: S3Request<CompleteMultipartUploadInput>,
-) -> Reply<CompleteMultipartUploadOutput> {
-    let mut input = request.input;
+pub async fn complete(call: Call<'_>, mut input: CompleteMultipartUploadInput) -> Reply<CompleteMultipartUploadOutput> {
     let name = upload_name(take(&mut input.bucket), take(&mut input.key), &input.upload_id)?;
     let mut listed = input.multipart_upload.take().and_then(|upload| upload.parts).unwrap_or_default();
     if listed.is_empty() {
         return Err(error(Code::MalformedXML, "the request lists no parts"));
     }
-    let namespace = gateway.namespace()?;
+    let namespace = call.namespace()?;
     let outcome = match namespace.upload(&name, 0, usize::MAX).await {
         Err(error) => Err(error),
         Ok((upload, uploaded)) => {
+            check_continuation(&call, &name, &upload)?;
+            // Completing needs no key, and not every client brings it.
+            if encryption::OWN.is_in(&call.headers) {
+                encryption::open(&call, upload.new.attributes.encryption(), encryption::OWN).await?;
+            }
             let parts = choose(&mut listed, &uploaded)?;
             let checksum = check_whole(&mut input, &upload, &parts)?;
             let how = Completion { parts: parts.iter().map(|part| part.id).collect(), checksum: checksum.clone() };
-            let summary = namespace.complete_upload(&name, how, &conditions::of_write(&request.headers)).await;
-            summary.map(|summary| (summary.etag, checksum))
+            let summary =
+                namespace.complete_upload(&name, how, &conditions::of_write(&call.headers), call.author()).await;
+            summary.map(|summary| (summary, checksum, upload.new.attributes))
         }
     };
-    let (etag, checksum) = match outcome {
-        Err(MasterError::NoSuchUpload) => completed_before(gateway, &name, &listed).await?,
+    let (summary, checksum, attributes) = match outcome {
+        Err(MasterError::NoSuchUpload) => {
+            let object = completed_before(&call, &name, &listed).await?;
+            (object.summary, object.checksum, object.attributes)
+        }
         outcome => outcome.s3()?,
     };
+    let (etag, mut headers) = (summary.etag, http::HeaderMap::new());
+    describe_written(&call, &name.name.key, &summary, &attributes, &mut headers);
     let output = CompleteMultipartUploadOutput {
-        location: Some(request.uri.path().into()),
+        location: Some(call.uri.path().into()),
         bucket: Some(name.name.bucket),
         key: xml::unless_unwritable(name.name.key),
         e_tag: metadata::etag(etag),
         checksum_type: checksum.as_ref().map(|own| ChecksumType::from_static(checksum::type_name(own.kind))),
         ..Default::default()
     };
-    Ok(S3Response::new(output.with(checksum.as_ref(), etag.parts)))
+    Ok(S3Response::with_headers(output.with(checksum.as_ref(), etag.parts), headers))
 }

@@ -1,9 +1,11 @@
-use master::Conditions;
+use access::Action;
+use master::{Conditions, Deletion};
 use s3s::dto::{self, DeleteObjectInput, DeleteObjectOutput, DeleteObjectsInput, DeleteObjectsOutput, Timestamp};
-use s3s::{S3Error, S3ErrorCode as Code, S3Request, S3Response, S3Result};
+use s3s::{S3Error, S3ErrorCode as Code, S3Response, S3Result};
 
-use super::{Gateway, Reply, check_unversioned};
-use crate::error::{IntoS3, OrS3, error};
+use super::call::{version_id, version_query};
+use super::{Call, Reply};
+use crate::error::{OrS3, error};
 use crate::xml::Xml;
 use crate::{conditions, limits};
 
@@ -15,51 +17,68 @@ fn with_details(when: Conditions, size: Option<i64>, modified: Option<&Timestamp
     }
 }
 
-pub async fn one(gateway: &Gateway, request: S3Request<DeleteObjectInput>) -> Reply<DeleteObjectOutput> {
-    let input = request.input;
-    check_unversioned(input.version_id.as_deref())?;
+fn deletion(call: &Call, key: String, given: Option<&str>, when: Conditions) -> S3Result<Deletion> {
+    let (version, query) = (given.map(version_id).transpose()?, version_query(given));
+    let ask =
+        call.ask(&key).with_query(&query).to(version.map_or(Action::DeleteObject, |_| Action::DeleteObjectVersion));
+    ask.require()?;
+    let bypasses_governance = call.bypasses_governance(ask);
+    Ok(Deletion { key, version, when, bypasses_governance })
+}
+
+pub async fn one(call: Call<'_>, input: DeleteObjectInput) -> Reply<DeleteObjectOutput> {
     let when = with_details(
-        conditions::of_write(&request.headers),
+        conditions::of_write(&call.headers),
         input.if_match_size,
         input.if_match_last_modified_time.as_ref(),
     );
-    let outcomes = gateway.namespace()?.delete(&input.bucket, &[(input.key, when)]).await.s3()?;
-    outcomes.into_iter().try_for_each(OrS3::s3)?;
-    Ok(S3Response::new(DeleteObjectOutput::default()))
+    let deletion = deletion(&call, input.key, input.version_id.as_deref(), when)?;
+    let mut outcomes = call.namespace()?.delete(&input.bucket, vec![deletion], call.author()).await.s3()?;
+    let marker = outcomes.pop().transpose().s3()?.flatten();
+    let version_id = marker.map(|id| id.to_string()).or(input.version_id);
+    Ok(S3Response::new(DeleteObjectOutput { delete_marker: marker.map(|_| true), version_id, ..Default::default() }))
 }
 
-fn target(object: &dto::ObjectIdentifier) -> S3Result<(String, Conditions)> {
-    if object.key.len() > limits::KEY_BYTES {
-        return Err(error(Code::KeyTooLongError, format!("a key has at most {} bytes", limits::KEY_BYTES)));
+fn listed(call: &Call, object: &dto::ObjectIdentifier) -> S3Result<Deletion> {
+    if !(1..=limits::KEY_BYTES).contains(&object.key.len()) {
+        let code = if object.key.is_empty() { Code::InvalidArgument } else { Code::KeyTooLongError };
+        return Err(error(code, format!("a key has 1 to {} bytes", limits::KEY_BYTES)));
     }
-    check_unversioned(object.version_id.as_deref())?;
     let when = Conditions {
         if_match: object.e_tag.as_ref().map(|etag| conditions::etags(etag.value())),
         ..Default::default()
     };
-    Ok((object.key.clone(), with_details(when, object.size, object.last_modified_time.as_ref())))
+    let version = object.version_id.as_deref().filter(|version| !version.is_empty());
+    deletion(call, object.key.clone(), version, with_details(when, object.size, object.last_modified_time.as_ref()))
 }
 
-pub async fn many(gateway: &Gateway, request: S3Request<DeleteObjectsInput>) -> Reply<DeleteObjectsOutput> {
-    let dto::Delete { objects, quiet } = request.input.delete;
+pub async fn many(call: Call<'_>, input: DeleteObjectsInput) -> Reply<DeleteObjectsOutput> {
+    let dto::Delete { objects, quiet } = input.delete;
     if !(1..=limits::KEYS).contains(&objects.len()) {
         return Err(error(Code::MalformedXML, format!("DeleteObjects takes 1 to {} keys", limits::KEYS)));
     }
-    let mut targets = Vec::new();
+    let mut deletions = Vec::new();
     let refusals: Vec<Option<S3Error>> =
-        objects.iter().map(|o| target(o).map(|target| targets.push(target)).err()).collect();
-    let mut outcomes = gateway.namespace()?.delete(&request.input.bucket, &targets).await.s3()?.into_iter();
+        objects.iter().map(|object| listed(&call, object).map(|deletion| deletions.push(deletion)).err()).collect();
+    let mut outcomes = call.namespace()?.delete(&input.bucket, deletions, call.author()).await.s3()?.into_iter();
 
     let mut xml = Xml::new("DeleteResult", false, 0);
     for (object, refusal) in objects.iter().zip(refusals) {
-        let failure = refusal.or_else(|| outcomes.next()?.err().map(IntoS3::into_s3));
-        if failure.is_some() || quiet != Some(true) {
-            xml.element(if failure.is_some() { "Error" } else { "Deleted" }, |xml| {
+        let outcome = refusal.map_or_else(|| outcomes.next().expect("each deletion has one").s3(), Err);
+        if outcome.is_err() || quiet != Some(true) {
+            xml.element(if outcome.is_err() { "Error" } else { "Deleted" }, |xml| {
                 xml.text("Key", &object.key);
                 object.version_id.iter().for_each(|version| xml.text("VersionId", version));
-                if let Some(failure) = &failure {
-                    xml.text("Code", failure.code().as_str());
-                    xml.text("Message", failure.message().unwrap_or_default());
+                match &outcome {
+                    Ok(None) => {}
+                    Ok(Some(marker)) => {
+                        xml.flag("DeleteMarker", true);
+                        xml.plain("DeleteMarkerVersionId", &marker.to_string());
+                    }
+                    Err(failure) => {
+                        xml.text("Code", failure.code().as_str());
+                        xml.text("Message", failure.message().unwrap_or_default());
+                    }
                 }
             });
         }

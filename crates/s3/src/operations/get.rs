@@ -1,47 +1,48 @@
 //! GetObject and HeadObject.
 
+use access::Action;
 use chunks::{Download, ReadError};
 use futures::{StreamExt, TryStreamExt, stream};
 use http::header::{ACCEPT_RANGES, CACHE_CONTROL, CONTENT_LENGTH, CONTENT_RANGE, EXPIRES, IF_RANGE};
-use http::{HeaderMap, HeaderValue, Uri};
+use http::{HeaderMap, HeaderValue};
 use http_body::Frame;
 use http_body_util::StreamBody;
-use master::{ByteRange, MasterError, Name, Object, Reading, Selected, Selection};
-use s3s::dto::{self, GetObjectInput, GetObjectOutput, GetObjectTaggingInput, GetObjectTaggingOutput};
-use s3s::dto::{HeadObjectInput, HeadObjectOutput};
-use s3s::{Body, S3Error, S3ErrorCode as Code, S3Request, S3Response, S3Result};
+use master::{ByteRange, MasterError, Object, Reading, Selected, Selection, Which};
+use s3s::dto::{self, GetObjectInput, GetObjectOutput, HeadObjectInput, HeadObjectOutput};
+use s3s::{Body, S3Error, S3ErrorCode as Code, S3Response, S3Result};
 
+use super::draft::add_expiry;
 use super::multipart::part_number;
-use super::{Gateway, Reply, Source};
-use crate::checksum;
+use super::{Call, Reply, Source};
 use crate::conditions::{ReadConditions, Verdict};
+use crate::encryption::{self, ObjectKey};
 use crate::error::{IntoS3, OrS3, error};
 use crate::metadata::{self, ascii};
+use crate::{checksum, retention};
 
-struct Ask<'a> {
+struct Read<'a> {
+    call: &'a Call<'a>,
     source: Source,
     selection: Selection,
     conditions: ReadConditions,
-    headers: &'a HeaderMap,
-    uri: &'a Uri,
 }
 
+/// Bytes that have been found, and the key to them.
+pub type Located<'a> = (Selected, Option<&'a ObjectKey>);
+
 /// The inputs of GET and HEAD have the same fields, and no common type.
-macro_rules! ask {
-    ($gateway:ident, $request:ident) => {{
-        let input = $request.input;
-        let name = Name { bucket: input.bucket, key: input.key };
-        Ask {
-            source: $gateway.source(&$request.credentials, name, input.version_id.as_deref())?,
-            selection: selection(input.range, input.part_number)?,
+macro_rules! read {
+    ($call:ident, $input:ident) => {
+        Read {
+            call: &$call,
+            source: $call.target($input.key, $input.version_id.as_deref())?,
+            selection: selection($input.range, $input.part_number)?,
             conditions: ReadConditions::of_object(
-                &$request.headers,
-                [&input.if_modified_since, &input.if_unmodified_since],
+                &$call.headers,
+                [&$input.if_modified_since, &$input.if_unmodified_since],
             ),
-            headers: &$request.headers,
-            uri: &$request.uri,
         }
-    }};
+    };
 }
 
 fn selection(range: Option<dto::Range>, part: Option<i32>) -> S3Result<Selection> {
@@ -59,16 +60,17 @@ fn with_headers(mut error: S3Error, headers: HeaderMap) -> S3Error {
     error
 }
 
-impl Ask<'_> {
-    async fn answer(mut self, gateway: &Gateway, wants_bytes: bool) -> S3Result<(Selected, HeaderMap)> {
-        let namespace = gateway.namespace()?;
-        let mut reading =
-            namespace.read(&self.source.name, self.source.hidden, self.selection, wants_bytes).await.s3()?;
+impl Read<'_> {
+    async fn answer(mut self, wants_bytes: bool) -> S3Result<(Selected, Option<ObjectKey>, HeaderMap)> {
+        let call = self.call;
+        let mut reading = call.read(&self.source, self.selection, wants_bytes).await?;
         if self.is_range_outdated(&reading.object) {
             self.selection = Selection::Whole;
-            reading = namespace.read(&self.source.name, self.source.hidden, self.selection, wants_bytes).await.s3()?;
+            reading = call.read(&self.source, self.selection, wants_bytes).await?;
         }
         let Reading { object, selected } = reading;
+        encryption::check_read(&call.headers)?;
+        let key = encryption::open(call, object.attributes.encryption(), encryption::OWN).await?;
         let mut headers = metadata::headers(&object);
         match self.conditions.judge(&object.summary) {
             Verdict::Proceed => {}
@@ -86,14 +88,15 @@ impl Ask<'_> {
             with_headers(unsatisfiable.into_s3(), HeaderMap::from_iter([size]))
         })?;
         self.describe(&object, &selected, &mut headers);
+        self.describe_features(&object, &mut headers);
         self.override_headers(&mut headers)?;
-        Ok((selected, headers))
+        Ok((selected, key, headers))
     }
 
     /// A download that resumes with `If-Range` must start over if the object has changed.
     fn is_range_outdated(&self, object: &Object) -> bool {
         let is_outdated = |validator| metadata::validators(&object.summary).values().all(|own| own != validator);
-        matches!(self.selection, Selection::Range(_)) && self.headers.get(IF_RANGE).is_some_and(is_outdated)
+        matches!(self.selection, Selection::Range(_)) && self.call.headers.get(IF_RANGE).is_some_and(is_outdated)
     }
 
     fn describe(&self, object: &Object, Selected { bytes, checksum, .. }: &Selected, headers: &mut HeaderMap) {
@@ -112,17 +115,45 @@ impl Ask<'_> {
         }
         let is_whole = *bytes == (0..object.summary.size);
         let checksum = if is_part { checksum.as_ref() } else { object.checksum.as_ref().filter(|_| is_whole) };
-        if checksum.is_some() && self.headers.get("x-amz-checksum-mode").is_some_and(|mode| mode == "ENABLED") {
+        if checksum.is_some() && self.call.headers.get("x-amz-checksum-mode").is_some_and(|mode| mode == "ENABLED") {
             checksum::add_header(headers, checksum, parts);
             checksum::add_type_header(headers, object.checksum.as_ref());
         }
     }
 
+    /// Tags and locks are shown only to those who could ask for them.
+    fn describe_features(&self, object: &Object, headers: &mut HeaderMap) {
+        let (Self { call, source, .. }, Object { summary, attributes, .. }) = (self, object);
+        let may = |action: Action| {
+            let action = if source.which == Which::Current { action } else { action.of_version() };
+            source.ask(call).about(object.subject()).to(action).is_allowed()
+        };
+        source.version(summary).inspect(|&id| metadata::add_version(headers, id));
+        encryption::describe(call, attributes.encryption(), headers);
+        if source.which == Which::Current {
+            add_expiry(call, &source.name.key, summary, attributes, headers);
+        }
+        if let Some(tags) = attributes.tags().filter(|tags| !tags.is_empty() && may(Action::GetObjectTagging)) {
+            headers.insert("x-amz-tagging-count", tags.len().into());
+        }
+        attributes
+            .retention()
+            .filter(|_| may(Action::GetObjectRetention))
+            .inspect(|own| metadata::add_retention(headers, own));
+        if let Some(&is_on) = attributes.legal_hold().filter(|_| may(Action::GetObjectLegalHold)) {
+            headers.insert(retention::HOLD, HeaderValue::from_static(retention::hold_name(is_on)));
+        }
+    }
+
     fn override_headers(&self, headers: &mut HeaderMap) -> S3Result {
-        for (parameter, value) in form_urlencoded::parse(self.uri.query().unwrap_or_default().as_bytes()) {
+        for (parameter, value) in form_urlencoded::parse(self.call.query().as_bytes()) {
             if let Some(name) =
                 metadata::STANDARD_HEADERS.iter().find(|&&name| parameter.strip_prefix("response-") == Some(name))
             {
+                // Or anyone could have a public object rendered as a page.
+                if self.call.pass.caller().is_none() {
+                    return Err(error(Code::InvalidRequest, format!("{parameter} needs a signed request")));
+                }
                 let invalid = |_| error(Code::InvalidArgument, format!("{parameter} is not a valid header value"));
                 headers.insert(*name, HeaderValue::from_bytes(value.as_bytes()).map_err(invalid)?);
             }
@@ -145,22 +176,20 @@ async fn body(mut download: Download, length: u64) -> Result<Body, ReadError> {
     Ok(Body::http_body_unsync(StreamBody::new(stream::iter([Ok(first)]).chain(rest).map_ok(Frame::data))))
 }
 
-pub async fn get(gateway: &Gateway, request: S3Request<GetObjectInput>) -> Reply<GetObjectOutput> {
-    let (selected, headers) = ask!(gateway, request).answer(gateway, true).await?;
-    let download = gateway.store()?.chunks.download(selected.pieces, selected.pin).s3()?;
-    let body = body(download, selected.bytes.end - selected.bytes.start).await.s3()?;
+pub fn download(call: &Call, (selected, key): Located) -> S3Result<Download> {
+    let mut download = call.gateway.store()?.chunks.download(selected.pieces, selected.pin).s3()?;
+    key.inspect(|key| download.decrypt(key.cipher(), selected.extents.iter().map(|&(_, extent)| extent)));
+    Ok(download)
+}
+
+pub async fn get(call: Call<'_>, input: GetObjectInput) -> Reply<GetObjectOutput> {
+    let (selected, key, headers) = read!(call, input).answer(true).await?;
+    let length = selected.bytes.end - selected.bytes.start;
+    let body = body(download(&call, (selected, key.as_ref()))?, length).await.s3()?;
     Ok(S3Response::with_headers(GetObjectOutput { body: Some(body.into()), ..Default::default() }, headers))
 }
 
-pub async fn head(gateway: &Gateway, request: S3Request<HeadObjectInput>) -> Reply<HeadObjectOutput> {
-    let (_, headers) = ask!(gateway, request).answer(gateway, false).await?;
+pub async fn head(call: Call<'_>, input: HeadObjectInput) -> Reply<HeadObjectOutput> {
+    let (.., headers) = read!(call, input).answer(false).await?;
     Ok(S3Response::with_headers(HeadObjectOutput::default(), headers))
-}
-
-/// No object has tags. aws-cli asks before it copies a large one.
-pub async fn tags(gateway: &Gateway, request: S3Request<GetObjectTaggingInput>) -> Reply<GetObjectTaggingOutput> {
-    let GetObjectTaggingInput { bucket, key, version_id, .. } = request.input;
-    let Source { name, hidden } = gateway.source(&request.credentials, Name { bucket, key }, version_id.as_deref())?;
-    gateway.namespace()?.read(&name, hidden, Selection::Whole, false).await.s3()?;
-    Ok(S3Response::new(GetObjectTaggingOutput::default()))
 }

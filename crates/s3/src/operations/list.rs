@@ -1,15 +1,20 @@
 //! Listing objects and uploads.
 
+use std::collections::btree_map::{BTreeMap, Entry};
+use std::sync::Arc;
+
+use access::UserId;
 use base64_simd::URL_SAFE_NO_PAD;
-use master::{ListQuery, Page, Summary};
+use master::{ListQuery, Listed, Page, Summary, Upload};
 use s3s::dto::{EncodingType, ListMultipartUploadsInput, ListMultipartUploadsOutput, ListObjectVersionsInput};
 use s3s::dto::{
     ListObjectVersionsOutput, ListObjectsInput, ListObjectsOutput, ListObjectsV2Input, ListObjectsV2Output,
 };
-use s3s::{S3ErrorCode as Code, S3Request, S3Result};
+use s3s::{S3ErrorCode as Code, S3Result};
 
+use super::call::version_id;
 use super::multipart::{parse_upload_id, upload_id};
-use super::{Gateway, Reply};
+use super::{Call, Reply};
 use crate::error::{OrS3, error};
 use crate::xml::Xml;
 use crate::{limits, metadata};
@@ -54,7 +59,7 @@ impl Listing {
             xml.plain("EncodingType", EncodingType::URL);
         }
         xml.number(limit_tag, self.query.limit);
-        xml.plain("IsTruncated", if page.is_truncated { "true" } else { "false" });
+        xml.flag("IsTruncated", page.is_truncated);
         xml
     }
 
@@ -68,9 +73,9 @@ fn next_name<T>(page: &Page<T>) -> Option<&str> {
     page.last_name().filter(|_| page.is_truncated)
 }
 
-fn entries<T>(xml: &mut Xml, tag: &str, page: &Page<T>, describe: impl Fn(&mut Xml, &T)) {
+fn entries<T>(xml: &mut Xml, tag: impl Fn(&T) -> &'static str, page: &Page<T>, describe: impl Fn(&mut Xml, &T)) {
     for (key, entry) in &page.entries {
-        xml.element(tag, |xml| {
+        xml.element(tag(entry), |xml| {
             xml.name("Key", key);
             describe(xml, entry);
         });
@@ -78,26 +83,52 @@ fn entries<T>(xml: &mut Xml, tag: &str, page: &Page<T>, describe: impl Fn(&mut X
     page.groups.iter().for_each(|group| xml.element("CommonPrefixes", |xml| xml.name("Prefix", group)));
 }
 
-fn describe(xml: &mut Xml, object: &Summary, owner: Option<&str>) {
-    xml.time("LastModified", object.modified);
-    xml.etag(object.etag);
-    xml.number("Size", object.size);
-    xml.plain("StorageClass", metadata::class_name(object.class));
-    owner.iter().for_each(|owner| xml.person("Owner", owner));
+/// The names of some users.
+#[derive(Default)]
+struct Names(BTreeMap<UserId, Arc<str>>);
+
+impl Names {
+    async fn add(&mut self, call: &Call<'_>, user: UserId, shown_as: UserId) -> S3Result {
+        if let Entry::Vacant(unknown) = self.0.entry(user) {
+            unknown.insert(call.name_of(shown_as).await?);
+        }
+        Ok(())
+    }
+
+    async fn of_owners<T: AsRef<Summary>>(call: &Call<'_>, page: &Page<T>) -> S3Result<Self> {
+        let (mut names, rules) = (Self::default(), call.bucket().rules());
+        for (_, entry) in &page.entries {
+            names.add(call, entry.as_ref().owner, rules.owner_of(entry.as_ref().owner)).await?;
+        }
+        Ok(names)
+    }
+
+    fn write(&self, xml: &mut Xml, tag: &str, user: UserId) {
+        self.0.get(&user).inspect(|name| xml.person(tag, name));
+    }
 }
 
-pub async fn objects(gateway: &Gateway, request: S3Request<ListObjectsInput>) -> Reply<ListObjectsOutput> {
-    let input = request.input;
+fn describe(xml: &mut Xml, object: &Summary, owners: &Names) {
+    xml.time("LastModified", object.modified);
+    if !object.is_marker {
+        xml.etag(object.etag);
+        xml.number("Size", object.size);
+        xml.plain("StorageClass", metadata::class_name(object.class));
+    }
+    owners.write(xml, "Owner", object.owner);
+}
+
+pub async fn objects(call: Call<'_>, input: ListObjectsInput) -> Reply<ListObjectsOutput> {
     let listing = Listing::new([input.prefix, input.delimiter, input.marker], input.max_keys, input.encoding_type)?;
-    let page = gateway.namespace()?.list(&input.bucket, listing.query.clone()).await.s3()?;
+    let page = call.namespace()?.list(&input.bucket, listing.query.clone()).await.s3()?;
     let mut xml = listing.begin(["ListBucketResult", "Name", "MaxKeys"], &input.bucket, &page);
     listing.markers(&mut xml, ["Marker", "NextMarker"], &page);
-    entries(&mut xml, "Contents", &page, |xml, object| describe(xml, object, Some(&gateway.owner)));
+    let owners = Names::of_owners(&call, &page).await?;
+    entries(&mut xml, |_| "Contents", &page, |xml, object| describe(xml, object, &owners));
     Ok(xml.into_response())
 }
 
-pub async fn objects_v2(gateway: &Gateway, request: S3Request<ListObjectsV2Input>) -> Reply<ListObjectsV2Output> {
-    let input = request.input;
+pub async fn objects_v2(call: Call<'_>, input: ListObjectsV2Input) -> Reply<ListObjectsV2Output> {
     let decode = |token: &String| {
         let name = URL_SAFE_NO_PAD.decode_to_vec(token).ok().and_then(|bytes| String::from_utf8(bytes).ok());
         name.ok_or_else(|| error(Code::InvalidArgument, "the continuation token is not one that a listing gave"))
@@ -105,7 +136,7 @@ pub async fn objects_v2(gateway: &Gateway, request: S3Request<ListObjectsV2Input
     let token = input.continuation_token.as_ref().filter(|token| !token.is_empty());
     let after = token.map(decode).transpose()?.or(input.start_after.clone());
     let listing = Listing::new([input.prefix, input.delimiter, after], input.max_keys, input.encoding_type)?;
-    let page = gateway.namespace()?.list(&input.bucket, listing.query.clone()).await.s3()?;
+    let page = call.namespace()?.list(&input.bucket, listing.query.clone()).await.s3()?;
 
     let mut xml = listing.begin(["ListBucketResult", "Name", "MaxKeys"], &input.bucket, &page);
     xml.number("KeyCount", page.entries.len() + page.groups.len());
@@ -114,42 +145,40 @@ pub async fn objects_v2(gateway: &Gateway, request: S3Request<ListObjectsV2Input
     next_name(&page)
         .iter()
         .for_each(|name| xml.plain("NextContinuationToken", &URL_SAFE_NO_PAD.encode_to_string(name)));
-    let owner = (input.fetch_owner == Some(true)).then_some(gateway.owner.as_str());
-    entries(&mut xml, "Contents", &page, |xml, object| describe(xml, object, owner));
+    let owners = if input.fetch_owner == Some(true) { Names::of_owners(&call, &page).await? } else { Names::default() };
+    entries(&mut xml, |_| "Contents", &page, |xml, object| describe(xml, object, &owners));
     Ok(xml.into_response())
 }
 
-/// Without versioning, each object is its own one version.
-pub async fn versions(
-    gateway: &Gateway,
-    request: S3Request<ListObjectVersionsInput>,
-) -> Reply<ListObjectVersionsOutput> {
-    let input = request.input;
+pub async fn versions(call: Call<'_>, input: ListObjectVersionsInput) -> Reply<ListObjectVersionsOutput> {
     let listing = Listing::new([input.prefix, input.delimiter, input.key_marker], input.max_keys, input.encoding_type)?;
-    let page = gateway.namespace()?.list(&input.bucket, listing.query.clone()).await.s3()?;
+    let id_marker = input.version_id_marker.unwrap_or_default();
+    let after = (!id_marker.is_empty()).then(|| version_id(&id_marker)).transpose()?;
+    if after.is_some() && listing.query.after.is_none() {
+        return Err(error(Code::InvalidArgument, "a version-id-marker needs a key-marker"));
+    }
+    let page = call.namespace()?.list_versions(&input.bucket, listing.query.clone(), after).await.s3()?;
     let mut xml = listing.begin(["ListVersionsResult", "Name", "MaxKeys"], &input.bucket, &page);
     listing.markers(&mut xml, ["KeyMarker", "NextKeyMarker"], &page);
-    xml.text("VersionIdMarker", &input.version_id_marker.unwrap_or_default());
-    if page.is_truncated {
-        xml.plain("NextVersionIdMarker", "null");
+    xml.text("VersionIdMarker", &id_marker);
+    if let Some((_, last)) = page.entries.last().filter(|(key, _)| next_name(&page) == Some(key)) {
+        xml.plain("NextVersionIdMarker", &last.version.version.id().to_string());
     }
-    entries(&mut xml, "Version", &page, |xml, object| {
-        xml.plain("VersionId", "null");
-        xml.plain("IsLatest", "true");
-        describe(xml, object, Some(&gateway.owner));
+    let owners = Names::of_owners(&call, &page).await?;
+    let tag = |listed: &Listed<Summary>| if listed.version.is_marker { "DeleteMarker" } else { "Version" };
+    entries(&mut xml, tag, &page, |xml, Listed { version: object, is_latest }| {
+        xml.plain("VersionId", &object.version.id().to_string());
+        xml.flag("IsLatest", *is_latest);
+        describe(xml, object, &owners);
     });
     Ok(xml.into_response())
 }
 
-pub async fn uploads(
-    gateway: &Gateway,
-    request: S3Request<ListMultipartUploadsInput>,
-) -> Reply<ListMultipartUploadsOutput> {
-    let input = request.input;
+pub async fn uploads(call: Call<'_>, input: ListMultipartUploadsInput) -> Reply<ListMultipartUploadsOutput> {
     let listing =
         Listing::new([input.prefix, input.delimiter, input.key_marker], input.max_uploads, input.encoding_type)?;
     let id_marker = input.upload_id_marker.unwrap_or_default();
-    let page = gateway.namespace()?.list_uploads(&input.bucket, listing.query.clone(), parse_upload_id(&id_marker));
+    let page = call.namespace()?.list_uploads(&input.bucket, listing.query.clone(), parse_upload_id(&id_marker));
     let page = page.await.s3()?;
     let mut xml = listing.begin(["ListMultipartUploadsResult", "Bucket", "MaxUploads"], &input.bucket, &page);
     listing.markers(&mut xml, ["KeyMarker", "NextKeyMarker"], &page);
@@ -157,12 +186,22 @@ pub async fn uploads(
     if let Some((_, last)) = page.entries.last().filter(|_| page.is_truncated) {
         xml.plain("NextUploadIdMarker", &upload_id(last.id));
     }
-    entries(&mut xml, "Upload", &page, |xml, upload| {
-        xml.plain("UploadId", &upload_id(upload.id));
-        xml.time("Initiated", upload.initiated);
-        xml.plain("StorageClass", metadata::class_name(upload.class));
-        xml.person("Initiator", &gateway.owner);
-        xml.person("Owner", &gateway.owner);
-    });
+    let mut names = Names::default();
+    for (_, Upload { new, .. }) in &page.entries {
+        names.add(&call, new.initiator, new.initiator).await?;
+        names.add(&call, new.owner, new.owner).await?;
+    }
+    entries(
+        &mut xml,
+        |_| "Upload",
+        &page,
+        |xml, upload| {
+            xml.plain("UploadId", &upload_id(upload.id));
+            xml.time("Initiated", upload.initiated);
+            xml.plain("StorageClass", metadata::class_name(upload.new.class));
+            names.write(xml, "Initiator", upload.new.initiator);
+            names.write(xml, "Owner", upload.new.owner);
+        },
+    );
     Ok(xml.into_response())
 }

@@ -3,76 +3,59 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use master::{Name, Namespace, Node, Opened, TrashVersion};
-use s3s::auth::Credentials;
+use master::{BucketAttributeKind as Kind, Credential, Node, Opened};
 use s3s::dto::*;
-use s3s::{S3, S3ErrorCode, S3Request, S3Response, S3Result};
+use s3s::{S3, S3Request, S3Response, S3Result};
+use seams::Random;
 
-use crate::error::{OrS3, error};
+use crate::error::OrS3;
 
 mod append;
+mod attributes;
 mod bucket;
+mod call;
 mod complete;
 mod copy;
 mod delete;
+mod draft;
 mod get;
 mod list;
 mod multipart;
+mod properties;
 mod put;
 mod rename;
+mod settings;
+
+pub use call::Call;
+use call::Source;
+pub use draft::Draft;
+pub use settings::notifications::webhook_arn;
+use settings::{clear, contents, cors, lifecycle, notifications, sharing};
 
 pub struct Gateway {
     pub node: Arc<Node>,
-    /// Owns every bucket.
-    pub owner: String,
+    pub root: Arc<Credential>,
     pub region: Option<String>,
+    pub random: Arc<dyn Random>,
 }
 
-struct Source {
-    name: Name,
-    hidden: Option<TrashVersion>,
-}
+pub struct Operations(pub Arc<Gateway>);
 
 type Reply<T> = S3Result<S3Response<T>>;
 
 impl Gateway {
-    fn store(&self) -> S3Result<&Opened> {
+    pub fn store(&self) -> S3Result<&Opened> {
         self.node.opened().s3()
     }
-
-    fn namespace(&self) -> S3Result<&dyn Namespace> {
-        Ok(self.store()?.namespace())
-    }
-
-    /// The name that a request reads from, and with a `version` from the trash its hidden one. Deleted objects are
-    /// for the root key alone, whoever may read the live ones.
-    fn source(&self, caller: &Option<Credentials>, name: Name, version: Option<&str>) -> S3Result<Source> {
-        let Some(hidden) = version.and_then(TrashVersion::parse) else {
-            return check_unversioned(version).map(|()| Source { name, hidden: None });
-        };
-        if caller.as_ref().is_none_or(|caller| caller.access_key != self.owner) {
-            return Err(error(S3ErrorCode::AccessDenied, "only the root key may use the trash"));
-        }
-        Ok(Source { name, hidden: Some(hidden) })
-    }
-
-    fn owner(&self) -> Option<Owner> {
-        Some(Owner { id: Some(self.owner.clone()), display_name: Some(self.owner.clone()) })
-    }
-}
-
-/// Without versioning, an object's one version is called `null`.
-fn check_unversioned(version: Option<&str>) -> S3Result {
-    let message = "the bucket has no versioning: the version id is null or, to read the trash, one from `trash list`";
-    if matches!(version, None | Some("null")) { Ok(()) } else { Err(error(S3ErrorCode::InvalidArgument, message)) }
 }
 
 macro_rules! operations {
-    ($($method:ident($input:ident) -> $output:ident = $handler:path;)*) => {
+    ($($method:ident($input:ident) -> $output:ident = $handler:expr;)*) => {
         #[async_trait]
-        impl S3 for Gateway {
+        impl S3 for Operations {
             $(async fn $method(&self, request: S3Request<$input>) -> Reply<$output> {
-                $handler(self, request).await
+                let ((call, input), handler) = (Call::of(&self.0, request), $handler);
+                handler(call, input).await
             })*
         }
     };
@@ -84,14 +67,53 @@ operations! {
     head_bucket(HeadBucketInput) -> HeadBucketOutput = bucket::head;
     list_buckets(ListBucketsInput) -> ListBucketsOutput = bucket::list;
     get_bucket_location(GetBucketLocationInput) -> GetBucketLocationOutput = bucket::location;
-    get_bucket_versioning(GetBucketVersioningInput) -> GetBucketVersioningOutput = bucket::versioning;
+    get_bucket_acl(GetBucketAclInput) -> GetBucketAclOutput = sharing::get_acl;
+    put_bucket_acl(PutBucketAclInput) -> PutBucketAclOutput = sharing::put_acl;
+    get_bucket_policy(GetBucketPolicyInput) -> GetBucketPolicyOutput = sharing::get_policy;
+    put_bucket_policy(PutBucketPolicyInput) -> PutBucketPolicyOutput = sharing::put_policy;
+    get_bucket_policy_status(GetBucketPolicyStatusInput) -> GetBucketPolicyStatusOutput = sharing::get_policy_status;
+    get_bucket_ownership_controls(GetBucketOwnershipControlsInput) -> GetBucketOwnershipControlsOutput =
+        sharing::get_ownership;
+    put_bucket_ownership_controls(PutBucketOwnershipControlsInput) -> PutBucketOwnershipControlsOutput =
+        sharing::put_ownership;
+    get_public_access_block(GetPublicAccessBlockInput) -> GetPublicAccessBlockOutput = sharing::get_block;
+    put_public_access_block(PutPublicAccessBlockInput) -> PutPublicAccessBlockOutput = sharing::put_block;
+    get_bucket_versioning(GetBucketVersioningInput) -> GetBucketVersioningOutput = contents::get_versioning;
+    put_bucket_versioning(PutBucketVersioningInput) -> PutBucketVersioningOutput = contents::put_versioning;
+    get_object_lock_configuration(GetObjectLockConfigurationInput) -> GetObjectLockConfigurationOutput =
+        contents::get_lock;
+    put_object_lock_configuration(PutObjectLockConfigurationInput) -> PutObjectLockConfigurationOutput =
+        contents::put_lock;
+    get_bucket_encryption(GetBucketEncryptionInput) -> GetBucketEncryptionOutput = contents::get_encryption;
+    put_bucket_encryption(PutBucketEncryptionInput) -> PutBucketEncryptionOutput = contents::put_encryption;
+    get_bucket_tagging(GetBucketTaggingInput) -> GetBucketTaggingOutput = contents::get_tags;
+    put_bucket_tagging(PutBucketTaggingInput) -> PutBucketTaggingOutput = contents::put_tags;
+    get_bucket_cors(GetBucketCorsInput) -> GetBucketCorsOutput = cors::get;
+    put_bucket_cors(PutBucketCorsInput) -> PutBucketCorsOutput = cors::put;
+    get_bucket_lifecycle_configuration(GetBucketLifecycleConfigurationInput) -> GetBucketLifecycleConfigurationOutput =
+        lifecycle::get;
+    put_bucket_lifecycle_configuration(PutBucketLifecycleConfigurationInput) -> PutBucketLifecycleConfigurationOutput =
+        lifecycle::put;
+    get_bucket_notification_configuration(GetBucketNotificationConfigurationInput) -> GetBucketNotificationConfigurationOutput =
+        notifications::get;
+    put_bucket_notification_configuration(PutBucketNotificationConfigurationInput) -> PutBucketNotificationConfigurationOutput =
+        notifications::put;
     put_object(PutObjectInput) -> PutObjectOutput = put::put;
     get_object(GetObjectInput) -> GetObjectOutput = get::get;
     head_object(HeadObjectInput) -> HeadObjectOutput = get::head;
-    get_object_tagging(GetObjectTaggingInput) -> GetObjectTaggingOutput = get::tags;
+    get_object_attributes(GetObjectAttributesInput) -> GetObjectAttributesOutput = attributes::get;
     copy_object(CopyObjectInput) -> CopyObjectOutput = copy::object;
     delete_object(DeleteObjectInput) -> DeleteObjectOutput = delete::one;
     delete_objects(DeleteObjectsInput) -> DeleteObjectsOutput = delete::many;
+    get_object_acl(GetObjectAclInput) -> GetObjectAclOutput = properties::get_acl;
+    put_object_acl(PutObjectAclInput) -> PutObjectAclOutput = properties::put_acl;
+    get_object_tagging(GetObjectTaggingInput) -> GetObjectTaggingOutput = properties::get_tags;
+    put_object_tagging(PutObjectTaggingInput) -> PutObjectTaggingOutput = properties::put_tags;
+    delete_object_tagging(DeleteObjectTaggingInput) -> DeleteObjectTaggingOutput = properties::delete_tags;
+    get_object_retention(GetObjectRetentionInput) -> GetObjectRetentionOutput = properties::get_retention;
+    put_object_retention(PutObjectRetentionInput) -> PutObjectRetentionOutput = properties::put_retention;
+    get_object_legal_hold(GetObjectLegalHoldInput) -> GetObjectLegalHoldOutput = properties::get_legal_hold;
+    put_object_legal_hold(PutObjectLegalHoldInput) -> PutObjectLegalHoldOutput = properties::put_legal_hold;
     list_objects(ListObjectsInput) -> ListObjectsOutput = list::objects;
     list_objects_v2(ListObjectsV2Input) -> ListObjectsV2Output = list::objects_v2;
     list_object_versions(ListObjectVersionsInput) -> ListObjectVersionsOutput = list::versions;
@@ -102,4 +124,15 @@ operations! {
     list_parts(ListPartsInput) -> ListPartsOutput = multipart::list_parts;
     abort_multipart_upload(AbortMultipartUploadInput) -> AbortMultipartUploadOutput = multipart::abort;
     complete_multipart_upload(CompleteMultipartUploadInput) -> CompleteMultipartUploadOutput = complete::complete;
+    delete_bucket_cors(DeleteBucketCorsInput) -> DeleteBucketCorsOutput = |call, _| clear(call, Kind::Cors);
+    delete_bucket_encryption(DeleteBucketEncryptionInput) -> DeleteBucketEncryptionOutput =
+        |call, _| clear(call, Kind::Encryption);
+    delete_bucket_lifecycle(DeleteBucketLifecycleInput) -> DeleteBucketLifecycleOutput =
+        |call, _| clear(call, Kind::Lifecycle);
+    delete_bucket_ownership_controls(DeleteBucketOwnershipControlsInput) -> DeleteBucketOwnershipControlsOutput =
+        |call, _| clear(call, Kind::Ownership);
+    delete_bucket_policy(DeleteBucketPolicyInput) -> DeleteBucketPolicyOutput = |call, _| clear(call, Kind::Policy);
+    delete_bucket_tagging(DeleteBucketTaggingInput) -> DeleteBucketTaggingOutput = |call, _| clear(call, Kind::Tags);
+    delete_public_access_block(DeletePublicAccessBlockInput) -> DeletePublicAccessBlockOutput =
+        |call, _| clear(call, Kind::PublicAccessBlock);
 }

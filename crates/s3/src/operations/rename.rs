@@ -1,26 +1,39 @@
 //! RenameObject, which s3s hands over as a PutObject.
 
+use access::{Action, Subject};
 use http::HeaderMap;
 use http::header::CONTENT_LENGTH;
-use master::{MasterError, Name, Rename, Token};
+use master::{MasterError, Name, ObjectId, Rename, Selection, Token, Which};
 use percent_encoding::percent_decode;
-use s3s::dto::{PutObjectInput, PutObjectOutput};
-use s3s::{S3ErrorCode as Code, S3Request, S3Response, S3Result};
+use s3s::dto::PutObjectOutput;
+use s3s::{S3ErrorCode as Code, S3Response, S3Result};
 
 use super::put::present;
-use super::{Gateway, Reply, Source};
+use super::{Call, Reply, Source};
 use crate::error::{OrS3, error};
 use crate::{conditions, limits, metadata};
 
 const SOURCE: &str = "x-amz-rename-source";
 const TOKEN_BYTES: usize = 64;
 
-fn has_parameter(request: &S3Request<PutObjectInput>) -> bool {
-    form_urlencoded::parse(request.uri.query().unwrap_or_default().as_bytes()).any(|(name, _)| name == "renameObject")
+/// What starts the name of a header that would change the object.
+const CHANGES: [&str; 8] = [
+    "acl",
+    "grant-",
+    "meta-",
+    "object-lock-",
+    "server-side-encryption",
+    "storage-class",
+    "tagging",
+    "write-offset-bytes",
+];
+
+fn has_parameter(call: &Call) -> bool {
+    form_urlencoded::parse(call.query().as_bytes()).any(|(name, _)| name == "renameObject")
 }
 
-pub fn is_asked(request: &S3Request<PutObjectInput>) -> bool {
-    request.headers.contains_key(SOURCE) || has_parameter(request)
+pub fn is_asked(call: &Call) -> bool {
+    call.headers.contains_key(SOURCE) || has_parameter(call)
 }
 
 /// The source's path as it was sent, and its version.
@@ -31,7 +44,7 @@ fn parse_source(headers: &HeaderMap) -> Option<(&str, Option<&str>)> {
 
 /// Clients write `/BUCKET/KEY`, `BUCKET/KEY`, `/KEY` or `KEY`, and the first form that fits counts. What exists never
 /// decides, but a path that is also an object's whole key is refused, since that one may have been meant.
-async fn source_key(gateway: &Gateway, bucket: &str, sent: &str) -> S3Result<String> {
+async fn source_key(call: &Call<'_>, bucket: &str, sent: &str) -> S3Result<String> {
     let invalid = |problem| error(Code::InvalidArgument, format!("{SOURCE} {problem}"));
     let path = percent_decode(sent.as_bytes()).decode_utf8().map_err(|_| invalid("is not URL-encoded UTF-8"))?;
     let in_bucket = |path: &str| Some(path.strip_prefix(bucket)?.strip_prefix('/')?.to_owned());
@@ -41,7 +54,7 @@ async fn source_key(gateway: &Gateway, bucket: &str, sent: &str) -> S3Result<Str
     let Some(key) = in_bucket(&path).or_else(|| sent.starts_with('/').then(|| path[1..].into())) else {
         return Ok(path.into());
     };
-    match present(gateway, &Name { bucket: bucket.into(), key: path.into() }).await? {
+    match present(call, &Name { bucket: bucket.into(), key: path.into() }).await? {
         Some(_) => Err(invalid("could mean two keys; write it as /BUCKET/KEY")),
         None => Ok(key),
     }
@@ -55,31 +68,54 @@ fn token(headers: &HeaderMap, asked: impl std::fmt::Debug) -> S3Result<Option<To
     Ok(Some(Token { name: name.ok_or_else(invalid)?.into(), request: md5_many::md5(format!("{asked:?}").as_bytes()) }))
 }
 
-pub async fn rename(gateway: &Gateway, request: S3Request<PutObjectInput>) -> Reply<PutObjectOutput> {
-    let (headers, input) = (&request.headers, &request.input);
-    let source = parse_source(headers).filter(|_| has_parameter(&request));
+/// A rename reads its source and deletes it. Returns the object that this was allowed for, unless it is for any.
+async fn check_source(call: &Call<'_>, source: &Source) -> S3Result<Option<ObjectId>> {
+    let ask = source.ask(call);
+    ask.to(if source.which == Which::Current { Action::DeleteObject } else { Action::RestoreTrash }).require()?;
+    if ask.about(Subject::Unread).is_allowed() {
+        return Ok(None);
+    }
+    match call.read(source, Selection::Whole, false).await {
+        // The request may be a repeat, which the master knows by its token. No object has this id.
+        Err(absence) if *absence.code() == Code::NoSuchKey => Ok(Some(ObjectId(0))),
+        reading => Ok(Some(reading?.object.id)),
+    }
+}
+
+pub async fn rename(call: Call<'_>, to: Name) -> Reply<PutObjectOutput> {
+    let (call, headers) = (&call, &call.headers);
     let usage = || error(Code::InvalidArgument, format!("a rename needs ?renameObject and a URL-encoded {SOURCE}"));
-    let (path, version) = source.ok_or_else(usage)?;
+    let (path, version) = parse_source(headers).filter(|_| has_parameter(call)).ok_or_else(usage)?;
     let has_body =
         headers.get(CONTENT_LENGTH).is_some_and(|length| length != "0") || headers.contains_key("transfer-encoding");
-    let has_metadata = metadata::attributes(headers)?.iter().any(metadata::is_users) || input.storage_class.is_some();
-    if has_body || has_metadata || input.write_offset_bytes.is_some() {
+    let mut names = headers.keys().filter_map(|name| name.as_str().strip_prefix("x-amz-"));
+    if has_body || names.any(|name| CHANGES.iter().any(|start| name.starts_with(start))) {
         return Err(error(Code::InvalidRequest, "a rename takes no body, and changes no metadata"));
     }
-    let (to, key) = (
-        Name { bucket: input.bucket.clone(), key: input.key.clone() },
-        source_key(gateway, &input.bucket, path).await?,
-    );
+    let key = source_key(call, &to.bucket, path).await?;
     if key.len() > limits::KEY_BYTES {
         return Err(Code::KeyTooLongError.into());
     }
-    let Source { name, hidden } = gateway.source(&request.credentials, Name { key, ..to.clone() }, version)?;
-    let (source_when, when) =
+    let source = call.source(call.pass.bucket().clone(), key, version, Action::GetObject)?;
+    let hidden = match source.which {
+        Which::Trashed(hidden) => Some(hidden),
+        Which::Current => None,
+        Which::Version(_) => return Err(error(Code::InvalidArgument, "a version cannot be renamed; copy it")),
+    };
+    let (mut source_when, when) =
         (conditions::of_rename(headers, "x-amz-rename-source-")?, conditions::of_rename(headers, "")?);
     let token = token(headers, (path, version, &to, &source_when, &when))?;
-    let rename = Rename { key: name.key.clone(), hidden, to, source_when, when, token };
-    match gateway.namespace()?.rename(rename).await {
-        Err(MasterError::NoSuchKey) => Err(error(Code::NoSuchKey, format!("the source {:?} does not exist", name.key))),
-        outcome => outcome.s3().map(|_| S3Response::new(PutObjectOutput::default())),
+    source_when.if_id = check_source(call, &source).await?;
+    let rename = Rename { key: source.name.key.clone(), hidden, to, source_when, when, token };
+    match call.namespace()?.rename(rename, call.author()).await {
+        Err(MasterError::NoSuchKey) => {
+            Err(error(Code::NoSuchKey, format!("the source {:?} does not exist", source.name.key)))
+        }
+        outcome => {
+            let mut response = S3Response::new(PutObjectOutput::default());
+            let version = outcome.s3()?.filter(|_| call.bucket().is_versioned()).map(|renamed| renamed.version.id());
+            version.inspect(|&id| metadata::add_version(&mut response.headers, id));
+            Ok(response)
+        }
     }
 }

@@ -27,8 +27,9 @@ impl Network for Os {
 
 #[async_trait]
 impl Listener for TcpListener {
-    async fn accept(&self) -> io::Result<Box<dyn Stream>> {
-        without_delay(TcpListener::accept(self).await?.0)
+    async fn accept(&self) -> io::Result<(Box<dyn Stream>, SocketAddr)> {
+        let (stream, from) = TcpListener::accept(self).await?;
+        Ok((without_delay(stream)?, from))
     }
 
     fn address(&self) -> io::Result<SocketAddr> {

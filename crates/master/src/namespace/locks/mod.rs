@@ -54,6 +54,11 @@ pub fn key_path(bucket: &str, key: &str) -> Bytes {
     [bucket.as_bytes(), b"/", key.as_bytes(), if key.ends_with('/') { &[u8::MAX] } else { &[] }].concat().into()
 }
 
+/// For something that is not in the tree of names. `name` has a space, as no bucket's has.
+pub fn named(name: &str) -> Lock {
+    (prefix_path(name, ""), Mode::Write)
+}
+
 /// Keeps chunks from being recoded to less parity while it is read-locked. No bucket has such a name.
 pub fn layouts(mode: Mode) -> Lock {
     (prefix_path("all layouts", ""), mode)

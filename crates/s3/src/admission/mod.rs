@@ -1,0 +1,19 @@
+//! Who is calling, and whether they may go on.
+//!
+//! The `gate` asks `access::decide` about every operation in `routes` before its body is read. Where the answer depends
+//! on an object or a body, the operation asks again, through its `Pass`.
+
+mod gate;
+mod host;
+mod pass;
+mod peer;
+mod routes;
+pub mod slash;
+mod visit;
+
+pub use gate::Gate;
+pub use host::Domains;
+pub use pass::{Ask, Pass};
+pub use peer::Peer;
+pub use routes::{Body, Route, operation_names};
+pub use visit::Visit;
