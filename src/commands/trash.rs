@@ -74,7 +74,7 @@ impl Trash {
                 let is_one_key = !key.is_empty() && !key.ends_with('/');
                 ensure!(
                     !is_one_key || report.skipped == 0,
-                    "{name:?} has a newer object; with --replace that goes to the trash instead"
+                    "{name:?} has a newer object, or versions; with --replace this takes their place"
                 );
                 ensure!(
                     !is_one_key || report.restored > 0,

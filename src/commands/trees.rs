@@ -11,6 +11,8 @@ use master::TrashVersion;
 use super::output::{bytes, printable, table};
 use super::{Options, given, split_name};
 
+const TO_TRASH: &str = "to the trash";
+
 const ASK_EVERY: Duration = Duration::from_millis(250);
 
 /// SRC and DST are each a bucket, BUCKET/PREFIX/ or BUCKET/KEY.
@@ -107,9 +109,16 @@ async fn operate(options: &Options, call: &str, arguments: Arguments<'_>, says: 
         }
         _ => error,
     });
-    options.print(&report?, |TreeReport { name, objects, bytes: size, replaced }| {
-        let rest = if *replaced > 0 { format!(", and moved {replaced} to the trash") } else { String::new() };
-        format!("{} {objects} objects of {} {} {}{rest}", says[0], bytes(*size), says[1], printable(name))
+    options.print(&report?, |TreeReport { name, objects, bytes: size, replaced, versioned }| {
+        let away = if *versioned { "among the older versions" } else { TO_TRASH };
+        let rest = if *replaced > 0 { format!(", and moved {replaced} {away}") } else { String::new() };
+        format!(
+            "{} {objects} objects of {} {} {}{rest}",
+            says[0],
+            bytes(*size),
+            says[1].replace(TO_TRASH, away),
+            printable(name)
+        )
     })
 }
 

@@ -84,6 +84,8 @@ async fn a_form_that_is_cut_short_or_too_long_stores_nothing() {
         .await
         .expect_error(400, "MalformedPOSTRequest");
     form(s3, &[("key", "key"), ("x-amz-meta-a", "b\r\nset-cookie: c")], b"").await.expect_error(400, "InvalidArgument");
+    let odd = form(s3, &[("key", "key")], b"").header("content-type", "multipart/form-data; boundary=edge; a=\"é\"");
+    odd.await.expect_error(400, "MalformedPOSTRequest");
     assert!(s3.keys("bucket", "").await.is_empty());
     let answer =
         form(s3, &[("key", "a b"), ("success_action_redirect", "https://example.com/?x#y")], b"").await.expect(303);

@@ -119,6 +119,9 @@ async fn a_default_covers_all_that_comes_in_and_repair_and_rotation_lose_nothing
     server.s3.call("PUT /open").await.expect(200);
     server.s3.call("PUT /open/key").body("text").await.expect(200);
     server.s3.set("encryption", BY_DEFAULT).await.expect(200);
+    server.s3.call("PUT /open?encryption").body(BY_DEFAULT).await.expect(200);
+    server.text("snapshot bucket saved");
+    server.text("snapshot restore saved");
     server.s3.append("plain", 4, "more").await.expect_error(400, "InvalidRequest");
     assert!(server.refusal("snapshot open/ bucket/open/").contains("not encrypted"));
     let mut samples = Samples::stored_in(&server.s3).await;

@@ -50,11 +50,15 @@ impl Receiver {
         receiver
     }
 
-    /// The name and the key of each, without repeats.
+    /// The name and the key of each, without repeats, by their sequencers. Those of one key must have come in that order.
     async fn events(&self, server: &Server) -> Vec<String> {
         eventually("the delivery", async || server.json("webhook list")[0]["waiting"] == 0).await;
         let (mut records, mut seen) = (self.records.lock().unwrap().clone(), std::collections::HashSet::new());
         records.retain(|record| seen.insert(record["s3"]["object"]["sequencer"].to_string()));
+        let field = |record: &Value, name: &str| record["s3"]["object"][name].to_string();
+        records.sort_by_key(|record| field(record, "key"));
+        assert!(records.is_sorted_by_key(|record| (field(record, "key"), field(record, "sequencer"))));
+        records.sort_by_key(|record| field(record, "sequencer"));
         records
             .iter()
             .map(|own| format!("{} {}", own["eventName"], own["s3"]["object"]["key"]).replace('"', ""))
@@ -106,7 +110,8 @@ async fn every_change_is_told_in_order_in_the_format_of_s3() {
         "LifecycleExpiration:DeleteMarkerCreated in/a+b%2B%22",
     ];
     assert_eq!(receiver.events(&server).await, expected);
-    let first = receiver.records.lock().unwrap()[0].clone();
+    let first =
+        receiver.records.lock().unwrap().iter().find(|own| own["eventName"] == "ObjectCreated:Put").cloned().unwrap();
     let (object, etag) = (&first["s3"]["object"], etag_of(b"in/a b+\""));
     assert_eq!((&object["size"], &object["eTag"]), (&json!(8), &json!(etag.trim_matches('"'))));
     assert_eq!([&first["userIdentity"]["principalId"], &first["s3"]["bucket"]["name"]], [USER, "bucket"]);

@@ -101,3 +101,23 @@ async fn a_rule_that_is_not_clear_is_refused() {
     }
     server.s3.call("GET /bucket?lifecycle").await.expect_error(404, "NoSuchLifecycleConfiguration");
 }
+
+#[tokio::test]
+async fn an_old_object_that_arrives_under_a_rule_gets_its_full_time() {
+    let server = Server::tiny().await;
+    let s3 = &server.s3;
+    s3.put_keys(&["data/moved", "data/snapped", "tmp/restored"]).await;
+    server.text("config set lifecycle.day 1s");
+    set_rules(s3, &[rule("<Prefix>tmp/</Prefix>", "<Expiration><Days>3</Days></Expiration>")]).await.expect(200);
+    eventually("the expiry", async || s3.keys("bucket", "tmp/").await.is_empty()).await;
+    let arrival = std::time::Instant::now();
+    for line in [
+        "trash restore bucket/tmp/restored",
+        "snapshot bucket/data/snapped bucket/tmp/snapped",
+        "rename bucket/data/moved bucket/tmp/moved",
+    ] {
+        server.text(line);
+    }
+    eventually("the next expiry", async || !server.trashed("bucket").is_empty()).await;
+    assert!(arrival.elapsed().as_secs() >= 3);
+}

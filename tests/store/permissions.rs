@@ -78,6 +78,13 @@ async fn a_deny_holds_for_copies_renames_snapshots_and_the_trash() {
     copy(&keeper).await.expect(200);
     keeper.admin("trash-list&bucket=bucket&key=").await.expect(200);
     keeper.admin("trash-purge&bucket=bucket&key=").await.expect_denied();
+    let all_but = [statement("Allow", json!(["s3:*", "admin:*"]), "*"), statement("Deny", "s3:*", "bucket/gone")];
+    let limited = server.user_with("limited", json!(all_but));
+    limited
+        .admin(&format!("rename&bucket=bucket&key=gone&version={hidden}&to-bucket=bucket&to-key=x"))
+        .await
+        .expect_denied();
+    limited.admin("trash-restore&bucket=bucket&key=gone").await.expect_denied();
 }
 
 #[tokio::test]

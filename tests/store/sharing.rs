@@ -28,6 +28,10 @@ async fn a_guest_owns_what_it_writes_until_the_owner_takes_all() {
     guest.call("GET /bucket").await.expect_denied();
     guest.get("owners").await.expect_denied();
     guest.append("owners", 4, "more").await.expect_denied();
+    let upload = crate::multipart::Upload::begin(&owner, "parts", &[]).await;
+    for line in ["PUT &partNumber=1", "GET ", "DELETE "] {
+        guest.call(&line.replace(' ', &format!(" {}", upload.target))).await.expect_denied();
+    }
     owner.get("guests").await.expect_denied();
     assert_eq!(owner.call("GET /bucket").await.each("Owner", "ID"), ["guest", "owner"]);
     guest.call("PUT /bucket/guests?acl").header("x-amz-grant-read", "id=owner").await.expect(200);

@@ -165,8 +165,23 @@ async fn version_2_is_taken_as_its_clients_sign_it_and_only_for_what_it_covers()
     }
     link("GET", "/bucket/key?", "/bucket/key/", "").await.expect_error(403, "SignatureDoesNotMatch");
     link("PUT", "/bucket/key?legal-hold&", "/bucket/key", "").await.expect_error(400, "InvalidRequest");
+    link("PUT", "/bucket/key?acl&acl&", "/bucket/key", "").await.expect_error(400, "InvalidArgument");
     let shared = "/bucket/key?x-amz-acl=public-read&";
     link("PUT", shared, "/bucket/key", "").await.expect_error(403, "SignatureDoesNotMatch");
     link("PUT", shared, "/bucket/key", "x-amz-acl:public-read\n").await.expect(200);
     server.s3.get("key").unsigned().await.expect(200);
+}
+
+#[tokio::test]
+async fn a_second_list_of_signed_headers_covers_nothing() {
+    let server = Server::tiny().await;
+    for decoy in ["AWS4-HMAC-SHA256,SignedHeaders=LIST ", "AWS4-HMAC-SHA256 SignedHeaders=LIST, "] {
+        let mut put = server.s3.put("key", "");
+        put.sign();
+        let own = put.request.headers()["authorization"].to_str().unwrap().replace("AWS4-HMAC-SHA256 ", decoy);
+        put.header("authorization", own.replace("LIST", "host;x-amz-acl;x-amz-date"))
+            .header("x-amz-acl", "public-read")
+            .await
+            .expect(400);
+    }
 }

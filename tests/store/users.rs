@@ -68,7 +68,11 @@ async fn a_key_stops_when_it_expires_is_rotated_or_its_user_goes() {
     server.text("user enable ann");
     assert_eq!(status(&third).await, 200);
 
+    let for_ann = json!({"Effect": "Allow", "Principal": {"AWS": "ann"}, "Action": "s3:*", "Resource": "*"});
+    server.s3.set("policy", policy(for_ann)).await.expect(204);
     server.text("user remove ann");
+    assert!(server.refusal("user add ann").contains("names"));
+    server.s3.call("DELETE /bucket?policy").await.expect(204);
     third.call("GET /").await.expect_error(403, "InvalidAccessKeyId");
     let namesake = server.user("ann", "");
     namesake.call("GET /anns").await.expect_denied();

@@ -123,8 +123,12 @@ async fn renames_removals_and_restores_add_versions_and_lose_none() {
     server.text("rename bucket/dir/ bucket/moved/");
     server.text("snapshot restore saved/");
     assert_eq!([s3.get("dir/a").await.text(), s3.get("moved/b").await.text()], ["first", "second"]);
-    server.text("remove bucket/");
-    assert!(s3.keys("bucket", "").await.is_empty() && server.trashed("bucket").is_empty());
+    s3.put("dir/a", "third").await.expect(200);
+    server.text("snapshot restore saved/");
+    s3.version("DELETE", "dir/a", &s3.get("dir/a").await.version()).await.expect(204);
+    assert_eq!(s3.get("dir/a").await.text(), "third", "a restore is undone by deleting its version");
+    assert!(server.text("remove bucket/").contains("older versions"));
+    assert_eq!((s3.keys("bucket", "").await.len(), server.trashed("bucket").len()), (0, 1));
     assert_eq!(
         s3.call("GET /bucket?versions&delimiter=%2F").await.each("CommonPrefixes", "Prefix"),
         ["dir/", "moved/"]
@@ -135,7 +139,8 @@ async fn renames_removals_and_restores_add_versions_and_lose_none() {
     assert_eq!(copy.await.expect(200).header("x-amz-copy-source-version-id"), first);
     s3.version("DELETE", "dir/a", &second).await.expect(204);
     s3.version("GET", "dir/a", &second).await.expect_error(404, "NoSuchVersion");
-    server.text("trash restore bucket/dir/a");
+    assert_eq!(server.json("trash restore bucket/")["restored"], 0, "a deleted version hides no later one");
+    server.text("trash restore bucket/dir/a --replace");
     assert_eq!(s3.get("dir/a").await.text(), "second");
 }
 

@@ -6,6 +6,8 @@ use crate::{Acl, Action, BucketRules, Permission, Policy, Question, Subject, Tru
 #[derive(Clone, Copy, Debug)]
 pub struct Decision {
     pub is_allowed: Truth,
+    /// By a statement, and not just for lack of one.
+    pub is_denied: Truth,
     /// Nothing lets the caller in but the bucket's policy or an ACL. Anyone else acts for the bucket's owner.
     pub is_guest: bool,
 }
@@ -39,6 +41,7 @@ pub fn decide(question: &Question) -> Decision {
     let is_in_session = || session.map_or(Truth::Yes, |policy| policy.says(Effect::Allow, question));
     Decision {
         is_allowed: (!is_denied).and(|| is_granted).and(is_in_session),
+        is_denied,
         is_guest: is_entitled != Truth::Yes && !owns_bucket,
     }
 }

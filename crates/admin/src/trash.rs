@@ -1,10 +1,12 @@
 //! Listing, restoring and purging the trash.
 
+use access::Action;
 use master::{Master, Restore, Restored, Trashed};
 use serde::{Deserialize, Serialize};
 
 use crate::arguments::{Arguments, Outcome};
 use crate::permission::Asker;
+use crate::trees::allow;
 
 #[derive(Serialize, Deserialize)]
 pub struct TrashEntry {
@@ -42,13 +44,14 @@ pub async fn list(master: &Master, arguments: &Arguments) -> Outcome<Vec<TrashEn
 }
 
 pub async fn restore(master: &Master, arguments: &Arguments, asker: &Asker<'_>) -> Outcome<RestoreReport> {
+    let scope = arguments.scope("")?;
     let how = Restore {
         since: arguments.duration("since")?,
-        by: asker.author(None),
+        by: allow(master, asker, &scope, &[Action::PutObject]).await?,
         version: arguments.version()?,
         replaces: arguments.optional("replace").is_some(),
     };
-    let Restored { objects, kept } = master.restore(&arguments.scope("")?, &how).await?;
+    let Restored { objects, kept } = master.restore(&scope, &how).await?;
     Ok(RestoreReport { restored: objects, skipped: kept })
 }
 

@@ -20,6 +20,8 @@ pub struct TreeReport {
     pub bytes: u64,
     /// Objects that went to the trash to make way.
     pub replaced: u64,
+    /// Then nothing went to the trash: it stays as older versions.
+    pub versioned: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -36,12 +38,13 @@ fn text(Scope { bucket, key }: &Scope) -> String {
     format!("{bucket}/{key}")
 }
 
-fn report(scope: &Scope, Counted { objects, bytes, replaced }: Counted) -> TreeReport {
-    TreeReport { name: text(scope), objects, bytes, replaced }
+async fn report(master: &Master, scope: &Scope, Counted { objects, bytes, replaced }: Counted) -> Outcome<TreeReport> {
+    let versioned = master.bucket(&scope.bucket).await.is_ok_and(|bucket| bucket.is_versioned());
+    Ok(TreeReport { name: text(scope), objects, bytes, replaced, versioned })
 }
 
 /// Returns the author of a change of `scope`, if it may do all of `actions` to all that is there.
-async fn allow(master: &Master, asker: &Asker<'_>, scope: &Scope, actions: &[Action]) -> Outcome<Author> {
+pub async fn allow(master: &Master, asker: &Asker<'_>, scope: &Scope, actions: &[Action]) -> Outcome<Author> {
     let bucket = master.bucket(&scope.bucket).await.ok();
     let prefix = form_urlencoded::Serializer::new(String::new()).append_pair("prefix", &scope.key).finish();
     for &action in actions {
@@ -93,7 +96,7 @@ async fn undelete(
     to: &Scope,
     replaces: bool,
 ) -> Outcome<Counted> {
-    allow(master, asker, &from, &[Action::ReadTrash, Action::RestoreTrash]).await?;
+    allow(master, asker, &from, &[Action::ReadTrash, Action::RestoreTrash, Action::GetObjectVersion]).await?;
     let by = allow(master, asker, to, &[Action::PutObject]).await?;
     if from.bucket != to.bucket || to.key.is_empty() || (to.is_prefix() && !from.is_prefix()) {
         return Err(MasterError::refused("a deleted object can only be renamed to a key of its own bucket"));
@@ -129,18 +132,19 @@ pub async fn transfer(
                 .await?
         }
     };
-    Ok(report(&to, counted))
+    report(master, &to, counted).await
 }
 
 pub async fn remove(master: &Arc<Master>, arguments: &Arguments, asker: &Asker<'_>) -> Outcome<TreeReport> {
     let scope = arguments.scope("")?;
     let by = allow(master, asker, &scope, &[Action::DeleteObject]).await?;
-    Ok(report(&scope, master.remove(&scope, by).await?))
+    report(master, &scope, master.remove(&scope, by).await?).await
 }
 
 pub async fn delete_snapshot(master: &Arc<Master>, arguments: &Arguments, asker: &Asker<'_>) -> Outcome<TreeReport> {
     let scope = arguments.scope("")?;
-    Ok(report(&scope, master.delete_snapshot(&scope, asker.author(None)).await?))
+    let by = allow(master, asker, &scope, &[Action::DeleteObject]).await?;
+    report(master, &scope, master.delete_snapshot(&scope, by).await?).await
 }
 
 pub async fn restore_snapshot(master: &Arc<Master>, arguments: &Arguments, asker: &Asker<'_>) -> Outcome<TreeReport> {
@@ -148,7 +152,7 @@ pub async fn restore_snapshot(master: &Arc<Master>, arguments: &Arguments, asker
     let part = arguments.scope("")?;
     let to = master.destination_of_restore(&part, to)?;
     let requester = allow_transfer(master, asker, [&part, &to], Transfer::Restore, true).await?;
-    Ok(report(&to, master.transfer(&part, &to, Transfer::Restore, true, requester).await?))
+    report(master, &to, master.transfer(&part, &to, Transfer::Restore, true, requester).await?).await
 }
 
 /// With a bucket, those that lie under its key or were taken from there.

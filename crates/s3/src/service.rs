@@ -57,6 +57,8 @@ impl Service {
         let mut settings = S3Config::default();
         settings.xml_max_body_size = limits::XML_BYTES as usize;
         settings.presigned_url_max_skew_time_secs = limits::CLOCK_SKEW.as_secs() as u32;
+        // Forms are not for s3s. If one did get there, it would be held in memory before anyone is let in.
+        (settings.post_object_max_file_size, settings.form_max_fields_size) = (0, 0);
         let root = Credential { secret: root.password.clone(), caller: Caller::root(root.user.clone()), expires: None };
         let (gateway, domains) = (Arc::new(Gateway { node, root: Arc::new(root), region, random }), Domains(domains));
 

@@ -11,6 +11,10 @@ use super::Pattern;
 use crate::facts::Key;
 use crate::{Question, Truth};
 
+/// What a request has beyond these is not tested. It then passes no allow, and escapes no deny.
+const MOST_VALUES: usize = 16;
+const VALUE_BYTES: usize = 4096;
+
 #[derive(Clone)]
 pub struct Condition {
     key: Key,
@@ -93,7 +97,8 @@ impl Value {
         match self {
             Self::Text(pattern) => pattern.matches(given, user),
             Self::TextInAnyCase(text) => {
-                text.expand(user).is_some_and(|own| own.to_lowercase() == given.to_lowercase())
+                let lower = |text: &str| Vec::from_iter(text.chars().flat_map(char::to_lowercase));
+                text.expand(user).is_some_and(|own| given.chars().flat_map(char::to_lowercase).eq(lower(&own)))
             }
             Self::Number(accepted, own) => given
                 .parse::<f64>()
@@ -128,8 +133,18 @@ impl Condition {
         Ok(Self { key, values, is_negated, needs_all, passes_if_absent })
     }
 
+    pub fn cost(&self) -> usize {
+        self.values
+            .iter()
+            .map(|value| if let Value::Text(own) | Value::TextInAnyCase(own) = value { own.cost() } else { 0 })
+            .sum()
+    }
+
     pub fn holds(&self, question: &Question) -> Truth {
-        let Some(given) = self.key.values(question) else { return Truth::Maybe };
+        let is_fit = |given: &Vec<String>| {
+            given.len() <= MOST_VALUES && given.iter().map(String::len).sum::<usize>() <= VALUE_BYTES
+        };
+        let Some(given) = self.key.values(question).filter(is_fit) else { return Truth::Maybe };
         let user = question.caller.map(|caller| caller.name.as_str());
         let passes = |given: &String| self.values.iter().any(|value| value.fits(given, user)) != self.is_negated;
         Truth::from(match given.is_empty() {

@@ -49,11 +49,17 @@ struct Checked(Statement);
 
 #[derive(Deserialize)]
 #[serde(try_from = "String")]
-struct Actions(u128);
+struct Actions {
+    bits: u128,
+    names_admin: bool,
+}
 
 #[derive(Deserialize)]
 #[serde(try_from = "String")]
-struct Arn(Pattern);
+struct Arn {
+    path: Pattern,
+    is_star: bool,
+}
 
 #[derive(Deserialize)]
 #[serde(try_from = "serde_json::Value")]
@@ -93,10 +99,17 @@ impl TryFrom<Elements> for Checked {
 
     fn try_from(own: Elements) -> Result<Self, String> {
         let (named, is_negated) = either("Action", own.action, own.not_action)?.ok_or("a statement has no Action")?;
-        let named = named.0.iter().fold(0, |all, actions| all | actions.0);
-        let actions = if is_negated { !named } else { named };
+        let bits = |wanted: fn(&&Actions) -> bool| named.0.iter().filter(wanted).fold(0, |all, own| all | own.bits);
+        let mut actions = if is_negated { !bits(|_| true) } else { bits(|_| true) };
+        // "Every action on these buckets" means those of S3, as on AWS. The admin's must be named, or be on `*`.
+        let is_on_everything =
+            own.not_resource.is_none() && own.resource.as_ref().is_none_or(|arns| arns.0.iter().any(|arn| arn.is_star));
+        if own.effect == Effect::Allow && !is_on_everything {
+            let admins = Action::ALL.iter().filter(|action| action.name().starts_with("admin:"));
+            actions &= !admins.fold(0, |all, action| all | action.bit()) | bits(|own| own.names_admin);
+        }
         let resources = match either("Resource", own.resource, own.not_resource)? {
-            Some((arns, is_negated)) => Listed { items: arns.0.into_iter().map(|arn| arn.0).collect(), is_negated },
+            Some((arns, is_negated)) => Listed { items: arns.0.into_iter().map(|arn| arn.path).collect(), is_negated },
             None if Action::ALL.iter().any(|action| action.is_s3() && actions & action.bit() != 0) => {
                 return Err("a statement has no Resource".into());
             }
@@ -117,7 +130,7 @@ impl TryFrom<String> for Actions {
         let fits = |known: &str| pattern.matches(&known.to_ascii_lowercase(), None);
         match Action::ALL.iter().filter(|action| fits(action.name())).fold(0, |all, action| all | action.bit()) {
             0 if !WITHOUT_OPERATION.iter().any(|known| fits(known)) => Err(format!("there is no action {name:?}")),
-            actions => Ok(Self(actions)),
+            bits => Ok(Self { bits, names_admin: name.to_ascii_lowercase().starts_with("admin:") }),
         }
     }
 }
@@ -128,7 +141,7 @@ impl TryFrom<String> for Arn {
     fn try_from(arn: String) -> Result<Self, String> {
         let path = arn.strip_prefix("arn:aws:s3:::").filter(|path| !path.is_empty()).or((arn == "*").then_some("*"));
         let path = path.ok_or_else(|| format!("the resource {arn:?} is not * or arn:aws:s3:::BUCKET[/KEY]"))?;
-        Pattern::parse(path, true).map(Self)
+        Pattern::parse(path, true).map(|path| Self { path, is_star: arn == "*" })
     }
 }
 

@@ -20,8 +20,8 @@ pub use pattern::wildcard_matches;
 pub use ready_made::READY_MADE;
 
 pub const POLICY_BYTES: usize = 20 << 10;
-/// Matching a `?` after a `*` takes a pass over the text.
-const MOST_QUESTION_MARKS: usize = 256;
+/// Wildcards and variables. Each can take a pass over what a request brings.
+const MOST_WILDCARDS: usize = 1000;
 
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
@@ -95,12 +95,24 @@ impl Statement {
 
 impl Policy {
     fn parse(text: &str) -> Result<Self, PolicyError> {
-        if text.len() > POLICY_BYTES || text.matches('?').count() > MOST_QUESTION_MARKS {
-            let limits = format!("it may have {POLICY_BYTES} bytes and {MOST_QUESTION_MARKS} question marks at most");
-            return Err(PolicyError(limits));
+        let too_large =
+            || PolicyError(format!("it may have {POLICY_BYTES} bytes and {MOST_WILDCARDS} wildcards at most"));
+        let text = Some(text.trim_start_matches('\u{feff}'))
+            .filter(|text| text.len() <= POLICY_BYTES)
+            .ok_or_else(too_large)?;
+        let statements = document::statements(text).map_err(PolicyError)?;
+        let cost = |own: &Statement| {
+            own.resources
+                .items
+                .iter()
+                .map(Pattern::cost)
+                .chain(own.conditions.iter().map(Condition::cost))
+                .sum::<usize>()
+        };
+        if statements.iter().map(cost).sum::<usize>() > MOST_WILDCARDS {
+            return Err(too_large());
         }
-        let text = text.trim_start_matches('\u{feff}');
-        Ok(Self { statements: document::statements(text).map_err(PolicyError)?, text: text.into() })
+        Ok(Self { statements, text: text.into() })
     }
 
     fn check(self, fault: impl Fn(&Statement) -> Option<&'static str>) -> Result<Self, PolicyError> {
@@ -131,6 +143,11 @@ impl Policy {
 
     pub fn text(&self) -> &str {
         &self.text
+    }
+
+    pub fn names_user(&self, name: &str) -> bool {
+        let mut principals = self.statements.iter().flat_map(|own| &own.principals).flat_map(|listed| &listed.items);
+        principals.any(|principal| matches!(principal, Principal::User(own) if own == name))
     }
 
     pub fn is_public(&self) -> bool {

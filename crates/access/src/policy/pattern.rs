@@ -79,6 +79,11 @@ impl Pattern {
         self.0 == [Token::AnyRun]
     }
 
+    /// How many passes over a text matching it can take.
+    pub fn cost(&self) -> usize {
+        self.0.iter().filter(|token| !matches!(token, Token::Text(_))).count()
+    }
+
     pub fn is_fixed(&self) -> bool {
         self.0.iter().all(|token| matches!(token, Token::Text(_)))
     }
@@ -96,6 +101,7 @@ impl Pattern {
                 [] if text.is_empty() => return true,
                 [] => None,
                 [Token::AnyRun] => return true,
+                [Token::AnyRun, Token::Text(end)] => return text.ends_with(end),
                 [Token::AnyRun, rest @ ..] => {
                     let Some(at) = rest[0].literal(user).map_or(Some(0), |literal| text.find(literal)) else {
                         return false;

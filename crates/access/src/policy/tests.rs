@@ -200,6 +200,7 @@ fn what_is_not_understood_is_refused_by_name() {
             "recursion",
         ),
         (&format!(r#""Sid": "{}""#, "a".repeat(POLICY_BYTES)), "at most"),
+        (&format!(r#""Action": "*", "Resource": "arn:aws:s3:::{}""#, r"\u003f".repeat(1001)), "at most"),
     ] {
         let text = format!(r#"{{"Version": "2012-10-17", "Statement": {{"Effect": "Deny", {elements}}}}}"#);
         let error = Policy::for_user(&text).unwrap_err().to_string();
@@ -220,5 +221,24 @@ fn a_bucket_grants_no_admin_action_and_cannot_lock_out_its_owner() {
         let bucket = Some(BucketRules { policy: Some(&policy), ..BucketRules::private(caller.user) });
         let decision = decide(&Question { action, bucket, ..question(&caller, Resource::Bucket("b"), &headers) });
         assert_eq!(decision.is_allowed, expected, "{action}");
+    }
+}
+
+#[test]
+fn every_action_on_buckets_is_not_the_admins() {
+    for (action, resource, expected) in [
+        (json!({"Action": "*"}), "arn:aws:s3:::*", Truth::No),
+        (json!({"NotAction": "s3:DeleteBucket"}), "arn:aws:s3:::*", Truth::No),
+        (json!({"Action": "admin:*"}), "arn:aws:s3:::*", Truth::Yes),
+        (json!({"Action": "*"}), "*", Truth::Yes),
+    ] {
+        let mut statement = action;
+        (statement["Effect"], statement["Resource"]) = ("Allow".into(), resource.into());
+        let (caller, headers) = (caller(Some(&document(statement))), HeaderMap::new());
+        for (action, resource) in
+            [(Action::ManageUsers, Resource::Store), (Action::PurgeTrash, Resource::Object("b", "k"))]
+        {
+            assert_eq!(decide(&Question { action, ..question(&caller, resource, &headers) }).is_allowed, expected);
+        }
     }
 }

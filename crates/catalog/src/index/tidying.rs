@@ -17,7 +17,7 @@ const FEWEST_EDITS: u64 = 10_000;
 const ENTRIES_PER_DELETE: u64 = 32;
 /// No other compaction runs meanwhile. With more entries, that would hold up writes.
 const MOST_ENTRIES: u64 = 32_000_000;
-/// Deletes that never pause are cleared out after this many looks.
+/// Edits that never pause are cleared out after this many looks.
 const MOST_LOOKS: u32 = 15;
 /// Compacting takes at most a tenth of the time.
 const REST_FACTOR: u32 = 9;
@@ -32,7 +32,7 @@ pub struct Counts {
 
 /// Runs until `stop` is dropped.
 pub fn tidy(keyspace: &Keyspace, counts: &Counts, stop: &mpsc::Receiver<()>) -> fjall::Result<()> {
-    let (mut last, mut looks, mut wait) = ((0, 0), 0, LOOK_EVERY);
+    let (mut last, mut looks, mut wait, mut flushed) = ((0, 0), 0, LOOK_EVERY, Instant::now());
     while stop.recv_timeout(wait) == Err(RecvTimeoutError::Timeout) {
         let (deletes, edits) = (counts.deletes.load(Relaxed), counts.edits.load(Relaxed));
         let ((last_deletes, last_edits), entries) = (last, keyspace.approximate_len() as u64);
@@ -40,7 +40,7 @@ pub fn tidy(keyspace: &Keyspace, counts: &Counts, stop: &mpsc::Receiver<()>) -> 
         (last, looks, wait) = ((deletes, edits), if is_due { looks + 1 } else { 0 }, LOOK_EVERY);
         let compacts = is_due && (deletes == last_deletes || looks > MOST_LOOKS);
         // A key that is written again and again has all its values in the memtable.
-        if compacts || (edits >= FEWEST_EDITS && edits == last_edits) {
+        if compacts || (edits >= FEWEST_EDITS && (edits == last_edits || flushed.elapsed() > LOOK_EVERY * MOST_LOOKS)) {
             keyspace.rotate_memtable()?;
             while keyspace.sealed_memtable_count() > 0 {
                 if stop.recv_timeout(LOOK_EVERY / 20) != Err(RecvTimeoutError::Timeout) {
@@ -48,6 +48,7 @@ pub fn tidy(keyspace: &Keyspace, counts: &Counts, stop: &mpsc::Receiver<()>) -> 
                 }
             }
             counts.edits.fetch_sub(edits, Relaxed);
+            flushed = Instant::now();
         }
         if compacts {
             let began = Instant::now();

@@ -78,7 +78,7 @@ impl Master {
         let (sealer, mut change) = (self.sealer().await?, self.change_accounts().await?);
         self.accounts.users.require(user)?;
         self.file_key(&mut change, user, key, sealer)?;
-        self.commit(change).await
+        self.commit_own(change).await
     }
 
     /// Gives the key's user another, and has the old one end after `grace`. Returns the user.
@@ -94,14 +94,13 @@ impl Master {
             true => self.accounts.access_keys.remove(&mut change, access),
             false => self.accounts.access_keys.put(&mut change, access, AccessKey { expires, ..old }),
         }
-        self.commit(change).await.map(|()| user)
+        self.commit_own(change).await.map(|()| user)
     }
 
     pub async fn revoke_key(&self, access: &str) -> Result<(), MasterError> {
         let mut change = self.change_accounts().await?;
         self.accounts.access_keys.require(access)?;
         self.accounts.access_keys.remove(&mut change, access);
-        // A leaked key must be stopped even while the store takes no data.
         self.commit_own(change).await
     }
 }

@@ -68,7 +68,8 @@ impl Accounts {
 }
 
 impl Master {
-    /// Accounts change seldom, so one lock does for all.
+    /// Accounts change seldom, so one lock does for all. Users and keys need only the catalog's quorum to change: a
+    /// leak must be stopped even while the store takes no data.
     async fn change_accounts(&self) -> Result<Change, MasterError> {
         Ok(Change::under(self.locks.take([named_lock("all accounts")]).await?))
     }

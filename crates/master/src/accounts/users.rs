@@ -7,7 +7,7 @@ use access::{Caller, Policy, READY_MADE, UserId};
 use serde::{Deserialize, Serialize};
 
 use super::NewKey;
-use crate::{Master, MasterError};
+use crate::{Bucket, Master, MasterError};
 
 /// Of one user or group. They bound what each request must go through.
 const MOST_POLICIES: usize = 20;
@@ -102,6 +102,14 @@ impl Master {
         if name == self.root.user {
             return Err(MasterError::refused(format!("{name:?} is the root user's name")));
         }
+        // It would be meant for an earlier user of this name.
+        let names_it = |bucket: &&Arc<Bucket>| bucket.attributes.policy().is_some_and(|policy| policy.names_user(name));
+        if let Some(bucket) = self.buckets.read().values().find(names_it) {
+            return Err(MasterError::refused(format!(
+                "the policy of the bucket {:?} names {name:?} already; take that out first",
+                bucket.name
+            )));
+        }
         if let Some(email) = email {
             if email.len() > EMAIL_BYTES || !email.contains('@') || email.contains(char::is_control) {
                 return Err(MasterError::refused(format!("{email:?} is not an email address")));
@@ -120,7 +128,7 @@ impl Master {
         self.accounts.users.add(&mut change, name, user)?;
         self.accounts.counters.put(&mut change, LAST_USER, id.0);
         self.file_key(&mut change, name, key, sealer)?;
-        self.commit(change).await
+        self.commit_own(change).await
     }
 
     pub(super) fn user_with_email(&self, email: &str) -> Option<(String, Arc<User>)> {
@@ -135,7 +143,7 @@ impl Master {
         let mut change = self.change_accounts().await?;
         self.access_keys(Some(name))?.iter().for_each(|(key, _)| self.accounts.access_keys.remove(&mut change, key));
         self.accounts.users.remove(&mut change, name);
-        self.commit(change).await
+        self.commit_own(change).await
     }
 
     async fn edit_user(
@@ -147,7 +155,7 @@ impl Master {
         let mut user = User::clone(&*self.accounts.users.require(name)?);
         edit(&mut user)?;
         self.accounts.users.put(&mut change, name, user);
-        self.commit(change).await
+        self.commit_own(change).await
     }
 
     pub async fn enable_user(&self, name: &str, is_enabled: bool) -> Result<(), MasterError> {
@@ -161,7 +169,7 @@ impl Master {
     pub async fn add_group(&self, name: &str) -> Result<(), MasterError> {
         let mut change = self.change_accounts().await?;
         self.accounts.groups.add(&mut change, name, Group::default())?;
-        self.commit(change).await
+        self.commit_own(change).await
     }
 
     pub async fn remove_group(&self, name: &str) -> Result<(), MasterError> {
@@ -173,7 +181,7 @@ impl Master {
             )));
         }
         self.accounts.groups.remove(&mut change, name);
-        self.commit(change).await
+        self.commit_own(change).await
     }
 
     pub async fn set_membership(&self, group: &str, user: &str, is_member: bool) -> Result<(), MasterError> {
@@ -199,7 +207,7 @@ impl Master {
             Some(_) => self.accounts.policies.put(&mut change, name, policy),
             None => self.accounts.policies.add(&mut change, name, policy)?,
         }
-        self.commit(change).await
+        self.commit_own(change).await
     }
 
     pub async fn remove_policy(&self, name: &str) -> Result<(), MasterError> {
@@ -214,7 +222,7 @@ impl Master {
             )));
         }
         self.accounts.policies.remove(&mut change, name);
-        self.commit(change).await
+        self.commit_own(change).await
     }
 
     pub async fn attach_policy(&self, policy: &str, to: Holder<'_>, is_attached: bool) -> Result<(), MasterError> {
@@ -228,6 +236,6 @@ impl Master {
         let mut group = Group::clone(&*self.accounts.groups.require(name)?);
         edit(&mut group.policies)?;
         self.accounts.groups.put(&mut change, name, group);
-        self.commit(change).await
+        self.commit_own(change).await
     }
 }

@@ -17,6 +17,8 @@ pub const MOST_PARTS: u32 = 10_000;
 const SMALL_EXTENT_BYTES: u32 = 256 << 10;
 const FEWEST_MERGED: usize = 16;
 const LONGEST_TAIL: usize = 64;
+/// With versioning, each append refers to all of them anew.
+const MOST_SHARED_EXTENTS: usize = 1024;
 
 #[derive(Serialize, Deserialize)]
 pub struct Appendix {
@@ -77,7 +79,11 @@ impl Master {
         let owner = Owner { bucket: bucket.id, class: object.summary.class };
         if bucket.is_versioned() {
             // A version never changes, so this is a new one that shares the bytes of the last.
-            let mut content = self.share(&mut change, &bucket, self.with_parts(object).await?);
+            let last = self.with_parts(object).await?;
+            if last.chunks().count() >= MOST_SHARED_EXTENTS {
+                return Err(MasterError::TooManyParts);
+            }
+            let mut content = self.share(&mut change, &bucket, last);
             content.parts.extend(self.extend(&mut change, &mut content.object, owner, appendix)?);
             return self.replace(change, place, content, when, cause).await;
         }

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use access::{Acl, Ownership, Policy, PublicAccessBlock, Tag};
 use erasure::Protection;
+use seams::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{DefaultRetention, LifecycleRule, Retention, Subscription, Versioning};
@@ -108,6 +109,8 @@ attributes!(Attributes of Attribute by AttributeKind {
     retention: Retention(Retention),
     legal_hold: LegalHold(bool),
     encryption: Encryption(Encryption),
+/// When a rename, a snapshot or a restore put it here. It keeps its own time, and lifecycle rules count from this.
+arrived: Arrived(Timestamp),
 });
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -41,7 +41,7 @@ impl Change {
 /// suspended it makes numbered versions all the same.
 impl Master {
     /// Takes the current object off its name: among the older versions or, without versioning, to the trash.
-    fn displace(&self, change: &mut Change, bucket: &Bucket, key: &str, current: &Content) {
+    pub(super) fn displace(&self, change: &mut Change, bucket: &Bucket, key: &str, current: &Content) {
         change.batch.delete(&keys::object(bucket.id, key));
         match bucket.is_versioned() {
             true => change.file_older(bucket, key, &current.object),
@@ -88,7 +88,7 @@ impl Master {
         change: &mut Change,
         [from, to]: [&Bucket; 2],
         key: &str,
-        current: Content,
+        mut current: Content,
         by: &Author,
     ) -> Content {
         if from.is_versioned() {
@@ -98,6 +98,7 @@ impl Master {
         change.batch.delete(&keys::object(from.id, key));
         change.count_object(from, &current.object, -1);
         self.announce_deletion(change, (from, key), None, BY_CLIENT, by);
+        current.object.attributes.set(Attribute::Arrived(self.seams.clock.now()));
         if from.id != to.id {
             let owner = Owner { bucket: to.id, class: current.object.summary.class };
             current.holdings().for_each(|(holder, held)| change.refer(holder, owner, held, Some(ANY_PROTECTION)));
@@ -107,8 +108,9 @@ impl Master {
 
     /// A copy for `bucket`, which asks for no more protection than the bytes have.
     pub(super) fn share(&self, change: &mut Change, bucket: &Bucket, content: Content) -> Content {
-        let (owner, copy) =
+        let (owner, mut copy) =
             (Owner { bucket: bucket.id, class: content.object.summary.class }, content.duplicate(&self.ids));
+        copy.object.attributes.set(Attribute::Arrived(self.seams.clock.now()));
         copy.holdings().for_each(|(holder, extents)| change.hold(holder, owner, extents, Some(ANY_PROTECTION)));
         copy
     }

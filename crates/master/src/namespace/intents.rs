@@ -119,6 +119,15 @@ impl Master {
         self.announce(change, (target, &new_key), Event::Copied, Some(&summary), by);
     }
 
+    /// Whether a key that is being cleared gets a new object from the next step. Then it needs no marker and no event.
+    async fn is_about_to_be_replaced(&self, intent: &Intent, key: &str) -> Result<bool, MasterError> {
+        let (Some(Step::Clear(to)), Some(next)) = (intent.steps.front(), intent.steps.get(1)) else { return Ok(false) };
+        let (target, from) = (intent.bucket(to), next.source());
+        let would_show = target.is_versioned() || target.attributes.subscriptions().is_some();
+        Ok(would_show
+            && self.object_at(keys::object(from.bucket, &to.scope.translate(key, &from.scope))).await?.is_some())
+    }
+
     /// Adds the next batch to `change`, and moves the intent past it.
     async fn fill_batch(&self, change: &mut Change, intent: &mut Intent) -> Result<(), MasterError> {
         while let Some(step) = intent.steps.front() {
@@ -128,7 +137,12 @@ impl Master {
                 || intent.bucket(step.source()).is_versioned();
             let (page, next) = self.content_page(range, needs_parts).await?;
             intent.operation.done += page.len() as u64;
-            page.into_iter().for_each(|(key, content)| self.apply_step(change, intent, step, &key, content));
+            for (key, content) in page {
+                match self.is_about_to_be_replaced(intent, &key).await? {
+                    true => self.displace(change, intent.bucket(step.source()), &key, &content),
+                    false => self.apply_step(change, intent, step, &key, content),
+                }
+            }
             if let Some(next) = next {
                 intent.cursor = next;
                 change.put(&keys::intent(intent.id), intent);

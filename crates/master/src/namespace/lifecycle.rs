@@ -45,6 +45,25 @@ pub struct Newer {
     /// When the last of them was made, and so when the next became noncurrent.
     made: Timestamp,
     noncurrent: u32,
+    /// The serial of the key's latest version.
+    latest: u64,
+}
+
+impl Newer {
+    /// For going on with a key whose latest version is now `latest`. If that is another, what was passed proves nothing.
+    pub(crate) fn resume(self, latest: Option<u64>, now: Timestamp) -> Self {
+        if latest == Some(self.latest) { self } else { Self { made: now, noncurrent: 0, latest: latest.unwrap_or(0) } }
+    }
+}
+
+/// What all keys start with that the rules could delete. `None` if there are none.
+pub fn reach(rules: &[LifecycleRule]) -> Option<&str> {
+    let deleting =
+        rules.iter().filter(|rule| rule.is_enabled && (rule.expiry.is_some() || rule.noncurrent_days.is_some()));
+    deleting.map(|rule| rule.prefix.as_deref().unwrap_or_default()).reduce(|common, prefix| {
+        let same = common.chars().zip(prefix.chars()).take_while(|(a, b)| a == b);
+        &common[..same.map(|(letter, _)| letter.len_utf8()).sum()]
+    })
 }
 
 impl Calendar {
@@ -83,7 +102,9 @@ impl Calendar {
     ) -> Option<(Timestamp, &'a str)> {
         let time = |rule: &'a LifecycleRule| {
             let time = match rule.expiry.filter(|_| rule.covers(key, summary, attributes))? {
-                Expiry::Days(days) => self.after(summary.modified, days),
+                Expiry::Days(days) => {
+                    self.after(attributes.arrived().map_or(summary.modified, |&own| own.max(summary.modified)), days)
+                }
                 Expiry::Date(date) => date,
                 Expiry::LoneMarkers(go) => (go && summary.is_marker).then_some(summary.modified)?,
             };
@@ -125,7 +146,8 @@ impl Calendar {
                 due.push(Deletion { key: key.clone(), version, ..Deletion::default() });
             }
             let noncurrent = if *is_latest { 0 } else { newer.noncurrent + u32::from(!summary.is_marker) };
-            *newer = Newer { made: summary.modified, noncurrent };
+            let latest = if *is_latest { summary.version.serial } else { newer.latest };
+            *newer = Newer { made: summary.modified, noncurrent, latest };
         }
         due
     }

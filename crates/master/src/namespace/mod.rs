@@ -40,8 +40,8 @@ pub use events::{Author, Event, Subscription};
 pub(crate) use fences::Fences;
 pub use intents::Operation;
 pub(crate) use intents::Operations;
-pub(crate) use lifecycle::Newer;
 pub use lifecycle::{Calendar, Expiry, LifecycleRule};
+pub(crate) use lifecycle::{Newer, reach};
 pub use listing::{ListQuery, Page};
 pub(crate) use locks::{Held, Locks, Mode, layouts as layouts_lock, named as named_lock};
 pub use names::{KEY_BYTES, Name, Scope, TrashVersion, Tree, Which};
@@ -55,8 +55,8 @@ pub(crate) use snapshots::Snapshots;
 pub use trash::{Restore, Restored, Trashed};
 pub use trees::{Counted, Requester, Transfer};
 pub use uploads::{Completion, PartContent, UploadName, Uploads};
-pub(crate) use versions::list as list_versions;
 pub use versions::{Listed, Version, VersionId, Versioning};
+pub(crate) use versions::{latest_serial, list as list_versions};
 
 pub trait Namespace: Buckets + Objects + Uploads + crate::Credentials {}
 

@@ -177,7 +177,7 @@ fn resolve(view: &dyn View, object: Object, selection: Selection, wants_bytes: b
 #[derive(Clone)]
 pub enum Place {
     At(Vec<u8>),
-    /// The current object, or else the delete marker that is in its place.
+
     Latest(BucketId, String),
     Version(BucketId, String, VersionId),
 }
@@ -186,10 +186,7 @@ impl Place {
     pub fn find(&self, view: &dyn View) -> io::Result<Option<Object>> {
         match self {
             Self::At(key) => record::get(view, key),
-            Self::Latest(bucket, key) => match record::get(view, &keys::object(*bucket, key))? {
-                None => versions::newest_older(view, *bucket, key, &[]),
-                current => Ok(current),
-            },
+            Self::Latest(bucket, key) => versions::latest(view, *bucket, key),
             Self::Version(bucket, key, id) => versions::find(view, *bucket, key, *id),
         }
     }

@@ -102,7 +102,8 @@ pub struct Upload {
 pub struct NewUpload {
     pub class: StorageClass,
     pub checksum: Option<ChecksumKind>,
-    pub initiator: UserId,
+    /// `None` for an anonymous caller.
+    pub initiator: Option<UserId>,
     pub owner: UserId,
     pub attributes: Attributes,
     /// Those of its headers that a policy can test. Its later requests are judged by them too.

@@ -89,7 +89,7 @@ impl Master {
                 let place = self.hidden_name(bucket, &from.key, version).await?;
                 let mut content = self.content_at(place.clone()).await?.ok_or(MasterError::NoSuchVersion)?;
                 source_when.check(Some(&content.object))?;
-                change.undelete(bucket, &place, &mut content);
+                change.undelete(bucket, &place, &mut content, self.seams.clock.now());
                 content
             }
             None => {

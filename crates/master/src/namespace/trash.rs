@@ -9,7 +9,7 @@ use serde_bytes::ByteBuf;
 use super::content::Content;
 use super::history::History;
 use super::locks::{self, Lock, Mode, key_path, prefix_path};
-use super::{Author, Bucket, Event, Object, Scope, Summary, TrashVersion, fences};
+use super::{Attribute, Author, Bucket, Event, Object, Scope, Summary, TrashVersion, fences};
 use crate::commit::Change;
 use crate::{BucketId, Master, MasterError, keys, record};
 
@@ -67,10 +67,11 @@ pub(super) fn lock(bucket: BucketId) -> Lock {
 
 impl Change {
     /// Its caller gives it a name.
-    pub(super) fn undelete(&mut self, bucket: BucketId, hidden: &[u8], content: &mut Content) {
+    pub(super) fn undelete(&mut self, bucket: BucketId, hidden: &[u8], content: &mut Content, now: Timestamp) {
         self.unhide(bucket, hidden, &content.object);
         self.count_live(content, 1);
         content.object.attributes.unlock();
+        content.object.attributes.set(Attribute::Arrived(now));
     }
 
     /// Takes an object out of the trash's tables.
@@ -249,7 +250,7 @@ impl Master {
         name: &str,
         bucket: BucketId,
         entries: Vec<Trashed>,
-        Restore { replaces, by, .. }: &Restore,
+        Restore { replaces, version, by, .. }: &Restore,
         tally: &mut Restored,
     ) -> Result<(), MasterError> {
         let mut entries = entries.as_slice();
@@ -262,13 +263,14 @@ impl Master {
             {
                 let Some(mut content) = self.content_at(entry.hidden(bucket)).await? else { continue };
                 let history = History::open(self, &live, &entry.key).await?;
-                if self.snapshots.check_key(bucket, name, &entry.key).is_err()
-                    || (history.current.is_some() && !replaces)
-                {
+                // What is behind a delete marker may be newer than anything in the trash.
+                let is_taken = history.current.is_some()
+                    || (live.is_versioned() && version.is_none() && history.newest_older().await?.is_some());
+                if self.snapshots.check_key(bucket, name, &entry.key).is_err() || (is_taken && !replaces) {
                     tally.kept += 1;
                     continue;
                 }
-                change.undelete(bucket, &entry.hidden(bucket), &mut content);
+                change.undelete(bucket, &entry.hidden(bucket), &mut content, self.seams.clock.now());
                 let summary = history.add(&mut change, content).await?;
                 self.announce(&mut change, (&live, &entry.key), Event::Copied, Some(&summary), by);
                 tally.objects += 1;

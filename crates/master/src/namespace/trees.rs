@@ -82,10 +82,16 @@ impl Master {
     }
 
     /// Checks that each object of `from` may go to `to`. Also returns those of their chunks that are open.
-    async fn vet(&self, from: &Tree, to: &Scope, target: &Bucket) -> Result<(Counted, Vec<ChunkId>), MasterError> {
+    async fn vet(
+        &self,
+        from: &Tree,
+        to: &Scope,
+        target: &Bucket,
+        needs_encryption: bool,
+    ) -> Result<(Counted, Vec<ChunkId>), MasterError> {
         let (source, settings) = (self.live_bucket(&from.scope.bucket)?, self.settings());
         let (mut counted, mut open) = (Counted::default(), BTreeSet::new());
-        let needs_encryption = target.attributes.encryption().is_some() && source.attributes.encryption().is_none();
+
         let mut pages = self.content_pages(from.range(keys::object), true);
         while let Some(page) = pages.next().await? {
             for (key, content) in &page {
@@ -168,7 +174,11 @@ impl Master {
         if !replaces && self.has_objects(to.range(keys::object)).await? {
             return Err(MasterError::occupied(&to.scope));
         }
-        let (mut counted, open) = self.vet(&from, &to.scope, &target).await?;
+        // What a bucket had from before its default may move within it, be snapshotted with it, and come back.
+        let is_coming_back = how == Transfer::Restore && self.snapshots.holding(&from)?.1.source.bucket == target.id;
+        let is_new_there = source.id != target.id && !makes_bucket && !is_coming_back;
+        let needs_encryption = is_new_there && target.attributes.encryption().is_some();
+        let (mut counted, open) = self.vet(&from, &to.scope, &target, needs_encryption).await?;
         // An empty bucket is a source only for a new bucket, or as a snapshot to go back to.
         let may_be_empty = from.scope.key.is_empty() && (makes_bucket || how == Transfer::Restore);
         if counted.objects == 0 && !may_be_empty {
@@ -190,7 +200,9 @@ impl Master {
                 self.snapshots.add(&mut change, &to, snapshot)?;
                 ("snapshot", Step::Snapshot)
             }
-            Transfer::Restore => ("restore", Step::Restore),
+            // Anywhere else, or behind a block, the objects' old ACLs stay put away.
+            Transfer::Restore if is_coming_back && !target.rules().block.blocks_acls => ("restore", Step::Restore),
+            Transfer::Restore => ("restore", Step::Snapshot),
         };
         let replaced = if replaces { self.count(&to).await? } else { Counted::default() };
         counted.replaced = replaced.objects;

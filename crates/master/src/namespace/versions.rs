@@ -98,6 +98,16 @@ pub fn newest_older(view: &dyn View, bucket: BucketId, key: &str, skipped: &[u64
     Ok(found)
 }
 
+/// The current object, or else the delete marker that is in its place.
+pub fn latest(view: &dyn View, bucket: BucketId, key: &str) -> io::Result<Option<Object>> {
+    record::get(view, &keys::object(bucket, key))?
+        .map_or_else(|| newest_older(view, bucket, key, &[]), |own| Ok(Some(own)))
+}
+
+pub fn latest_serial(view: &dyn View, bucket: BucketId, key: &str) -> io::Result<Option<u64>> {
+    Ok(latest(view, bucket, key)?.map(|latest| latest.summary.version.serial))
+}
+
 /// The serial below which a listing goes on with `key`. A null version that has gone leaves no place, so then the key
 /// is listed from its start: that may repeat a version, and never misses one.
 pub fn serial_after(view: &dyn View, bucket: BucketId, key: &str, id: VersionId) -> io::Result<u64> {
@@ -117,12 +127,11 @@ pub fn list<T: DeserializeOwned + AsRef<Summary>>(
     let (mut starts, mut latest_of_first) = ([Vec::new(), Vec::new()], None);
     if let Some(key) = &query.after {
         let place = keys::object(bucket, key);
-        let current = record::get::<Summary>(view, &place)?.map(|current| current.version.serial);
-        let newest = newest_older(view, bucket, key, &[])?.map(|newest| newest.summary.version.serial);
-        let is_current_due = current.is_some_and(|serial| serial < below);
+        let is_current_due =
+            record::get::<Summary>(view, &place)?.is_some_and(|current| current.version.serial < below);
         starts =
             [if is_current_due { place } else { keys::next(&place) }, keys::next(&keys::version(bucket, key, below))];
-        latest_of_first = current.or(newest);
+        latest_of_first = latest_serial(view, bucket, key)?;
     }
     let [current_start, older_start] = starts;
     let mut page: Page<T> = listing::walk(view, &Table::objects(bucket), current_start, query)?;

@@ -9,10 +9,12 @@ use tokio::time::sleep;
 
 use super::{TICK, Worker};
 use crate::commit::Change;
-use crate::namespace::{BY_LIFECYCLE, Newer, list_versions};
-use crate::{Author, Bucket, Calendar, Deletion, Duty, ListQuery, Master, MasterError, keys, record};
+use crate::namespace::{BY_LIFECYCLE, Newer, latest_serial, list_versions, reach};
+use crate::{Author, Bucket, Calendar, Deletion, Duty, ListQuery, Listed, Master, MasterError, Object, keys, record};
 
 const PAGE_VERSIONS: usize = 256;
+/// Parts and extents. A page ends early at this many, which keeps its commit short.
+const PAGE_PIECES: usize = 1024;
 /// A sweep that finds nothing stores its place after this many pages.
 const PAGES_BETWEEN_SAVES: usize = 256;
 const REST: Duration = Duration::from_millis(2);
@@ -32,13 +34,26 @@ impl Master {
     async fn plan_sweep(&self, bucket: &Bucket, sweep: &Sweep) -> Result<(Vec<Deletion>, Sweep), MasterError> {
         let (id, rules) = (bucket.id, bucket.attributes.lifecycle().map_or(&[][..], Vec::as_slice));
         let (after, below) = sweep.after.clone().unzip();
-        let query = ListQuery { after, limit: PAGE_VERSIONS + 1, ..ListQuery::default() };
-        let page = self.catalog.scan(move |view| list_versions(view, id, &query, below.unwrap_or(0))).await?;
-        let (count, mut next) = (page.entries.len() - usize::from(page.is_truncated), sweep.clone());
-        let due = self.calendar().due(rules, (&page.entries, count), &mut next.newer, self.seams.clock.now());
+        let prefix = reach(rules).unwrap_or_default().into();
+        let query = ListQuery { prefix, after, limit: PAGE_VERSIONS + 1, ..ListQuery::default() };
+        let read = move |view: &dyn catalog::View| {
+            let latest = query.after.as_ref().map(|key| latest_serial(view, id, key)).transpose()?.flatten();
+            Ok((list_versions::<Object>(view, id, &query, below.unwrap_or(0))?, latest))
+        };
+        let ((page, latest), now) = (self.catalog.scan(read).await?, self.seams.clock.now());
+        let mut pieces = 0;
+        let fits = |(_, Listed { version, .. }): &&(String, Listed<Object>)| {
+            let had_room = pieces < PAGE_PIECES;
+            pieces += version.parts as usize + version.extents.len();
+            had_room
+        };
+        let count = page.entries.iter().take(PAGE_VERSIONS).take_while(fits).count();
+        let mut next =
+            Sweep { newer: sweep.newer.resume(latest, now), is_done: count == page.entries.len(), ..sweep.clone() };
+        let due = self.calendar().due(rules, (&page.entries, count), &mut next.newer, now);
         let last = page.entries[..count].last();
         next.after = last.map(|(key, listed)| (key.clone(), listed.version.summary.version.serial));
-        Ok((due, Sweep { is_done: !page.is_truncated, ..next }))
+        Ok((due, next))
     }
 
     /// Stops early if the bucket changes. The next look goes on from there.
@@ -100,7 +115,8 @@ impl Worker {
                 continue;
             }
             done = Some(occasion);
-            let has_rules = |bucket: &&Arc<Bucket>| bucket.attributes.lifecycle().is_some();
+            let has_rules =
+                |bucket: &&Arc<Bucket>| bucket.attributes.lifecycle().is_some_and(|rules| reach(rules).is_some());
             let buckets: Vec<_> = master.buckets.read().values().filter(has_rules).cloned().collect();
             for bucket in buckets {
                 if master.sweep_if_due(&bucket, occasion.0).await.is_err() {

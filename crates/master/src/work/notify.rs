@@ -1,10 +1,11 @@
-//! Delivering notices to webhooks: in order, and each until it has been taken.
+//! Delivering notices to webhooks: those about one key in order, and each until it has been taken.
 
 use std::collections::HashMap;
 use std::time::Duration;
 
-use client::{Connection, Endpoint};
+use client::{ClientError, Connection, Endpoint};
 use futures::StreamExt;
+use futures::future::join_all;
 use futures::stream::FuturesUnordered;
 use serde_json::{Value, json};
 use tokio::time::{sleep, timeout};
@@ -13,21 +14,32 @@ use super::Worker;
 use crate::commit::Change;
 use crate::namespace::Notice;
 use crate::tallies::Tally;
-use crate::{Master, keys, record};
+use crate::{Master, MasterError, keys, record};
 
-const PAGE_NOTICES: usize = 256;
+const PAGE_NOTICES: usize = 512;
 const PATIENCE: Duration = Duration::from_secs(10);
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
+
+/// Requests in flight to one webhook.
+const LANES: usize = 16;
+
+/// A URL and a token.
+type Address = (String, Option<String>);
+/// A notice, with its key in the queue.
+type Queued = (Vec<u8>, Notice);
 
 #[derive(Default)]
 struct Courier {
     webhook: u64,
     /// All before this key of the queue has been delivered.
     start: Vec<u8>,
-    connection: Option<Connection>,
+    lanes: [Lane; LANES],
     pause: Duration,
 }
+
+#[derive(Default)]
+struct Lane(Option<Connection>);
 
 impl Master {
     /// S3's event message, with the two fields that MinIO puts beside it.
@@ -67,54 +79,83 @@ impl Master {
     }
 }
 
-impl Courier {
-    /// Counts in `delivered` as it goes. The notices of a webhook that has been removed are dropped.
-    async fn send(&mut self, master: &Master, page: &[(Vec<u8>, Notice)], delivered: &mut usize) -> Result<(), String> {
-        let Some((url, token)) = master.webhook_address(self.webhook).map_err(|error| error.to_string())? else {
-            *delivered = page.len();
-            return Ok(());
+impl Lane {
+    async fn post(&mut self, master: &Master, (url, token): &Address, message: Value) -> Result<(), ClientError> {
+        let (endpoint, mut kept) = (Endpoint::parse(url)?, self.0.take());
+        let is_ready = if let Some(kept) = &mut kept { kept.is_ready().await } else { false };
+        let mut connection = match kept.filter(|_| is_ready) {
+            Some(kept) => kept,
+            None => endpoint.dialer(None, &master.seams)?.connect().await?,
         };
-        for (key, notice) in page {
-            let post = async {
-                let (endpoint, mut kept) = (Endpoint::parse(&url)?, self.connection.take());
-                let is_ready = if let Some(kept) = &mut kept { kept.is_ready().await } else { false };
-                let mut connection = match kept.filter(|_| is_ready) {
-                    Some(kept) => kept,
-                    None => endpoint.dialer(None, &master.seams)?.connect().await?,
-                };
-                let message = master.message(keys::last_number(key), notice);
-                connection.post_json(&endpoint, token.as_deref(), message.to_string()).await.map(|()| connection)
-            };
-            let answer = timeout(PATIENCE, post).await.map_err(|_| format!("no answer within {PATIENCE:?}"))?;
-            self.connection = Some(answer.map_err(|error| error.cause())?);
-            *delivered += 1;
-        }
+        connection.post_json(&endpoint, token.as_deref(), message.to_string()).await?;
+        self.0 = Some(connection);
         Ok(())
     }
 
-    async fn deliver_page(&mut self, master: &Master) -> Result<(), String> {
-        let (queue, start, mut delivered) = (keys::notices(self.webhook), self.start.clone(), 0);
-        let read = master.catalog.scan(move |view| record::page(view, &queue, &start, PAGE_NOTICES)).await;
-        let page = read.map_err(|error| error.to_string())?;
-        let outcome = self.send(master, &page, &mut delivered).await;
-        if let Some((last, _)) = page[..delivered].last() {
-            let mut change = Change::default();
-            page[..delivered].iter().for_each(|(key, _)| change.batch.delete(key));
-            change.tallies.add(Tally::Notices(self.webhook), -(delivered as i64), None);
-            // A commit that failed may yet take effect, and must not be counted again. So a later one is waited for.
-            if let Err(error) = master.commit_own(change).await {
-                while master.commit_own(Change::default()).await.is_err() {
-                    sleep(LONGEST_PAUSE).await;
-                }
-                return Err(error.to_string());
+    /// Returns those that were taken, and why the next was not.
+    async fn send<'a>(
+        &mut self,
+        master: &Master,
+        to: &Address,
+        mut notices: Vec<&'a Queued>,
+    ) -> (Vec<&'a Queued>, Option<String>) {
+        for (at, (key, notice)) in notices.iter().enumerate() {
+            let failure =
+                match timeout(PATIENCE, self.post(master, to, master.message(keys::last_number(key), notice))).await {
+                    Ok(Ok(())) => continue,
+                    Ok(Err(error)) => error.cause(),
+                    Err(_) => format!("no answer within {PATIENCE:?}"),
+                };
+            notices.truncate(at);
+            return (notices, Some(failure));
+        }
+        (notices, None)
+    }
+}
+
+impl Courier {
+    /// The notices of a webhook that has been removed are dropped.
+    async fn send<'a>(
+        &mut self,
+        master: &Master,
+        page: &'a [Queued],
+    ) -> Result<(Vec<&'a Queued>, Option<String>), MasterError> {
+        let Some(address) = master.webhook_address(self.webhook)? else { return Ok((page.iter().collect(), None)) };
+        let mut shares: [Vec<&Queued>; LANES] = Default::default();
+        page.iter()
+            .for_each(|queued| shares[usize::from(md5_many::md5(queued.1.key.as_bytes())[0]) % LANES].push(queued));
+        let sending: Vec<_> =
+            self.lanes.iter_mut().zip(shares).map(|(lane, share)| lane.send(master, &address, share)).collect();
+        let (delivered, failures): (Vec<_>, Vec<_>) = join_all(sending).await.into_iter().unzip();
+        Ok((delivered.concat(), failures.into_iter().flatten().next()))
+    }
+
+    /// Returns why some were not delivered.
+    async fn deliver_page(&mut self, master: &Master) -> Result<Option<String>, MasterError> {
+        let (queue, start) = (keys::notices(self.webhook), self.start.clone());
+        let page = master.catalog.scan(move |view| record::page(view, &queue, &start, PAGE_NOTICES)).await?;
+        let (delivered, failure) = self.send(master, &page).await?;
+        if delivered.is_empty() {
+            return Ok(failure);
+        }
+        let mut change = Change::default();
+        delivered.iter().for_each(|(key, _)| change.batch.delete(key));
+        change.tallies.add(Tally::Notices(self.webhook), -(delivered.len() as i64), None);
+        // A commit that failed may yet take effect, and must not be counted again. So a later one is waited for.
+        if let Err(error) = master.commit_own(change).await {
+            while master.commit_own(Change::default()).await.is_err() {
+                sleep(LONGEST_PAUSE).await;
             }
+            return Err(error);
+        }
+        if let Some((last, _)) = page.last().filter(|_| failure.is_none()) {
             self.start = keys::next(last);
         }
-        outcome
+        Ok(failure)
     }
 
     async fn run(mut self, master: &Master) -> Self {
-        let failure = self.deliver_page(master).await.err();
+        let failure = self.deliver_page(master).await.unwrap_or_else(|error| Some(error.to_string()));
         self.pause = failure.as_ref().map_or(Duration::ZERO, |_| (self.pause * 2).clamp(FIRST_PAUSE, LONGEST_PAUSE));
         master.note_delivery(self.webhook, failure);
         // Even at none, this waits for the next tick of the timer, and so gathers notices into pages.

@@ -101,6 +101,15 @@ impl<'a> Ask<'a> {
         Self(Question { facts: Facts { is_partial: true, ..self.0.facts }, ..self.0 })
     }
 
+    pub fn require_no_deny(self) -> S3Result {
+        if decide(&self.0).is_denied == Truth::No { Ok(()) } else { Err(self.refusal()) }
+    }
+
+    pub fn without_acl(mut self) -> Self {
+        self.0.bucket.iter_mut().for_each(|bucket| bucket.acl = None);
+        self
+    }
+
     pub fn could_be_allowed(self) -> bool {
         decide(&self.0).is_allowed != Truth::No
     }

@@ -31,8 +31,9 @@ pub struct Form {
 pub struct Rest(Multipart<'static>, Arc<AtomicI64>);
 
 pub fn is_form(headers: &HeaderMap) -> bool {
-    let kind = headers.get(CONTENT_TYPE).and_then(|kind| kind.to_str().ok());
-    kind.is_some_and(|kind| kind.trim_start().to_ascii_lowercase().starts_with("multipart/form-data"))
+    let is_form =
+        |kind: &HeaderValue| kind.as_bytes().trim_ascii().to_ascii_lowercase().starts_with(b"multipart/form-data");
+    headers.get_all(CONTENT_TYPE).iter().any(is_form)
 }
 
 pub fn malformed(cause: multer::Error) -> S3Error {

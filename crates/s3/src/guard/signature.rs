@@ -1,5 +1,6 @@
 //! Checks on what a signature covers. s3s checks the signature itself.
 
+use std::collections::BTreeSet;
 use std::time::SystemTime;
 
 use access::{SignedIn, Signing};
@@ -39,7 +40,11 @@ pub fn check_signature(
     }
 
     let authorization = text(request, AUTHORIZATION).unwrap_or_default();
-    if let Some(fields) = authorization.strip_prefix("AWS4-HMAC-SHA256") {
+    if let Some(fields) = authorization.strip_prefix("AWS4-HMAC-SHA256 ") {
+        // Or this could go by another list than the one that s3s checks.
+        if ["SignedHeaders=", "Credential="].iter().any(|name| fields.matches(name).count() != 1) {
+            return Err(error(Code::AuthorizationHeaderMalformed, "it needs one Credential and one SignedHeaders"));
+        }
         let field = |name| fields.split([',', ' ']).find_map(|field: &str| field.strip_prefix(name));
         check_coverage(request, field("SignedHeaders="), field("Credential="), region)?;
         let framing = match text(request, CONTENT_SHA256).and_then(|hash| hash.strip_prefix("STREAMING-")) {
@@ -71,6 +76,11 @@ pub fn check_signature(
     }
     let place = if ways[2] { SignedIn::Header } else { SignedIn::Query };
     let signing = ways.contains(&true).then_some(Signing { is_version_4: is_presigned, place });
+    // Under Version 2, s3s signs a subresource only if it is there once, and yet routes by it.
+    if signing.is_some() && !is_presigned && BTreeSet::from_iter(query.iter().map(|(name, _)| name)).len() < query.len()
+    {
+        return Err(error(Code::InvalidArgument, "a query parameter is given twice"));
+    }
     if signing.is_some() && place == SignedIn::Query {
         hoist_headers(request, &query)?;
     }

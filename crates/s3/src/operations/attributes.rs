@@ -1,5 +1,6 @@
 //! GetObjectAttributes. s3s would put its ETag in quotes.
 
+use access::Action;
 use http::header::ETAG;
 use master::{Checksum, Part, Reading, Selection};
 use s3s::S3ErrorCode as Code;
@@ -49,6 +50,10 @@ pub async fn get(call: Call<'_>, input: GetObjectAttributesInput) -> Reply<GetOb
     let source = call.target(input.key.clone(), input.version_id.as_deref())?;
     let selection = if parts { Selection::Parts { after, limit } } else { Selection::Whole };
     let Reading { object, selected } = call.read(&source, selection, false).await?;
+    // It shows no more than HeadObject, so the right to read is enough.
+    let action =
+        if input.version_id.is_some() { Action::GetObjectVersionAttributes } else { Action::GetObjectAttributes };
+    source.ask(&call).about(object.subject()).to(action).require_no_deny()?;
     encryption::open(&call, object.attributes.encryption(), encryption::OWN).await?;
 
     let (mut xml, summary) = (Xml::new("GetObjectAttributesResponse", false, 0), &object.summary);

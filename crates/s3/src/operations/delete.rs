@@ -9,6 +9,9 @@ use crate::error::{OrS3, error};
 use crate::xml::Xml;
 use crate::{conditions, limits};
 
+/// A long policy takes a while for each key, and other requests go on meanwhile.
+const KEYS_PER_TURN: usize = 50;
+
 fn with_details(when: Conditions, size: Option<i64>, modified: Option<&Timestamp>) -> Conditions {
     Conditions {
         if_size: size.map(|size| size as u64),
@@ -57,9 +60,11 @@ pub async fn many(call: Call<'_>, input: DeleteObjectsInput) -> Reply<DeleteObje
     if !(1..=limits::KEYS).contains(&objects.len()) {
         return Err(error(Code::MalformedXML, format!("DeleteObjects takes 1 to {} keys", limits::KEYS)));
     }
-    let mut deletions = Vec::new();
-    let refusals: Vec<Option<S3Error>> =
-        objects.iter().map(|object| listed(&call, object).map(|deletion| deletions.push(deletion)).err()).collect();
+    let (mut deletions, mut refusals) = (Vec::new(), Vec::<Option<S3Error>>::new());
+    for some in objects.chunks(KEYS_PER_TURN) {
+        refusals.extend(some.iter().map(|object| listed(&call, object).map(|deletion| deletions.push(deletion)).err()));
+        tokio::task::yield_now().await;
+    }
     let mut outcomes = call.namespace()?.delete(&input.bucket, deletions, call.author()).await.s3()?.into_iter();
 
     let mut xml = Xml::new("DeleteResult", false, 0);

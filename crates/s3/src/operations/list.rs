@@ -188,8 +188,9 @@ pub async fn uploads(call: Call<'_>, input: ListMultipartUploadsInput) -> Reply<
     }
     let mut names = Names::default();
     for (_, Upload { new, .. }) in &page.entries {
-        names.add(&call, new.initiator, new.initiator).await?;
-        names.add(&call, new.owner, new.owner).await?;
+        for user in new.initiator.into_iter().chain([new.owner]) {
+            names.add(&call, user, user).await?;
+        }
     }
     entries(
         &mut xml,
@@ -199,7 +200,7 @@ pub async fn uploads(call: Call<'_>, input: ListMultipartUploadsInput) -> Reply<
             xml.plain("UploadId", &upload_id(upload.id));
             xml.time("Initiated", upload.initiated);
             xml.plain("StorageClass", metadata::class_name(upload.new.class));
-            names.write(xml, "Initiator", upload.new.initiator);
+            names.write(xml, "Initiator", upload.new.initiator.unwrap_or(upload.new.owner));
             names.write(xml, "Owner", upload.new.owner);
         },
     );

@@ -51,7 +51,8 @@ pub async fn create(call: Call<'_>, input: CreateMultipartUploadInput) -> Reply<
     let (draft, mut headers) = (Draft::of(&call, &name.key).await?, HeaderMap::new());
     let tested = call.headers.iter().filter(|(name, _)| Facts::is_of_whole_upload(name.as_str()));
     let asked = tested.map(|(name, value)| Header { name: name.to_string(), value: value.as_bytes().into() }).collect();
-    let (class, initiator, owner, attributes) = (draft.class, call.pass.user(), draft.owner, draft.into_attributes());
+    let (class, initiator, owner, attributes) =
+        (draft.class, call.pass.caller().map(|caller| caller.user), draft.owner, draft.into_attributes());
     encryption::describe(&call, attributes.encryption(), &mut headers);
     let new = NewUpload { class, checksum, initiator, owner, attributes, asked };
     let id = call.namespace()?.begin_upload(&name, new, call.author()).await.s3()?;
@@ -77,10 +78,22 @@ pub fn check_continuation(call: &Call, name: &UploadName, upload: &Upload) -> S3
     let mut headers: HeaderMap = own.map(|(name, value)| (name.clone(), value.clone())).collect();
     metadata::add_stored(&mut headers, &upload.new.asked);
     let decision = call.ask(&name.name.key).about(Subject::New).with_headers(&headers).require()?;
-    if decision.is_guest && call.pass.user() != upload.new.initiator {
-        return Err(error(Code::AccessDenied, "a guest of a bucket can go on only with its own uploads"));
+    if decision.is_guest { check_is_own(call, upload) } else { Ok(()) }
+}
+
+fn check_is_own(call: &Call, upload: &Upload) -> S3Result {
+    match call.pass.caller().map(|caller| caller.user) == upload.new.initiator {
+        true => Ok(()),
+        false => Err(error(Code::AccessDenied, "a guest of a bucket can work only on its own uploads")),
     }
-    Ok(())
+}
+
+/// An ACL that lets a guest write does not let it see or abort the uploads of others. A policy can.
+async fn check_may_manage(call: &Call<'_>, name: &UploadName) -> S3Result {
+    if call.ask(&name.name.key).without_acl().is_allowed() {
+        return Ok(());
+    }
+    check_is_own(call, &call.namespace()?.upload(name, 0, 0).await.s3()?.0)
 }
 
 /// How to store a part, and what to checksum it with.
@@ -107,6 +120,7 @@ pub async fn upload_part(call: Call<'_>, input: UploadPartInput) -> Reply<Upload
 
 pub async fn list_parts(call: Call<'_>, input: ListPartsInput) -> Reply<ListPartsOutput> {
     let (name, limit) = (upload_name(input.bucket, input.key, &input.upload_id)?, page_size(input.max_parts)?);
+    check_may_manage(&call, &name).await?;
     let after = input.part_number_marker.unwrap_or(0).max(0);
     let (upload, mut parts) = call.namespace()?.upload(&name, after as u32, limit + 1).await.s3()?;
     let is_truncated = parts.len() > limit;
@@ -118,7 +132,7 @@ pub async fn list_parts(call: Call<'_>, input: ListPartsInput) -> Reply<ListPart
     });
     let (checksum_algorithm, checksum_type) = describe(upload.new.checksum);
     let (abort_date, abort_rule_id) = abortion(&call, &name.name.key, upload.initiated);
-    let Owner { id, display_name } = call.owner(upload.new.initiator).await?;
+    let Owner { id, display_name } = call.owner(upload.new.initiator.unwrap_or(upload.new.owner)).await?;
     Ok(S3Response::new(ListPartsOutput {
         bucket: Some(name.name.bucket),
         key: xml::unless_unwritable(name.name.key),
@@ -140,6 +154,8 @@ pub async fn list_parts(call: Call<'_>, input: ListPartsInput) -> Reply<ListPart
 }
 
 pub async fn abort(call: Call<'_>, input: AbortMultipartUploadInput) -> Reply<AbortMultipartUploadOutput> {
-    call.namespace()?.abort_upload(&upload_name(input.bucket, input.key, &input.upload_id)?).await.s3()?;
+    let name = upload_name(input.bucket, input.key, &input.upload_id)?;
+    check_may_manage(&call, &name).await?;
+    call.namespace()?.abort_upload(&name).await.s3()?;
     Ok(S3Response::new(AbortMultipartUploadOutput::default()))
 }
