@@ -1,8 +1,6 @@
 //! Encryption at rest, as requests ask for it. Each object has a random key of its own, which is stored wrapped: under
 //! a named key of the store (SSE-S3, SSE-KMS) or under one that the client brings each time (SSE-C).
 
-use std::sync::Arc;
-
 use base64_simd::STANDARD;
 use chunks::Cipher;
 use http::{HeaderMap, HeaderValue};
@@ -172,8 +170,8 @@ pub async fn open(call: &Call<'_>, record: Option<&Encryption>, bringing: Bringi
 }
 
 impl ObjectKey {
-    pub fn cipher(&self) -> Arc<Cipher> {
-        Arc::new(Cipher::new(&self.bytes))
+    pub fn cipher(&self) -> Cipher {
+        Cipher(self.bytes)
     }
 
     fn hides_md5(&self) -> bool {

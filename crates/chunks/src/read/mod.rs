@@ -84,7 +84,7 @@ impl ChunkStore {
 
 impl Download {
     /// Before the first byte. `extents` are those that the pieces were found for.
-    pub fn decrypt(&mut self, cipher: Arc<Cipher>, extents: impl Iterator<Item = Extent>) {
+    pub fn decrypt(&mut self, cipher: Cipher, extents: impl Iterator<Item = Extent>) {
         self.decryption = Some(Decryption::new(cipher, extents));
     }
 

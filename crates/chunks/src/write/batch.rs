@@ -25,9 +25,6 @@ const SECOND_WRITER_BYTES: usize = 3 << 20;
 /// Only matters when a commit is held up.
 const LONGEST_GATHERING: Duration = Duration::from_millis(2);
 
-/// Stays in the cache between being copied and being encrypted.
-const ENCRYPTED_AT_ONCE: usize = 16 << 10;
-
 type Placed = Result<(Extent, Receipt), WriteError>;
 
 /// Collects one upload's bytes. It takes several pieces only when memory is short.
@@ -67,7 +64,7 @@ impl Gatherer {
         let Some(Piece { mut buffer, filled, charge }) = self.0.take() else { return Ok(()) };
         buffer.truncate(filled);
         let bytes = charge.attach(buffer.freeze());
-        let stored = sink.encrypt(&bytes, filled, [ENCRYPTED_AT_ONCE; 2]).map_or_else(|| bytes.clone(), Buffer::freeze);
+        let stored = sink.encrypt(&bytes, filled, [filled; 2]).map_or_else(|| bytes.clone(), Buffer::freeze);
         let placed = Batches::submit(&sink.store, sink.protection, stored);
         sink.hash(Input::plain(bytes)).await;
         sink.keep(placed.await.map_err(|_| WriteError::Unavailable("the server is stopping".into()))??);

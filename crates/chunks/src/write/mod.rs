@@ -8,6 +8,7 @@ use md5_many::Md5State;
 use serde::{Deserialize, Serialize};
 
 use crate::budget::Transfer;
+use crate::cipher::Keystream;
 use crate::hasher::Input;
 use crate::{ChunkStore, Cipher, Extent, Overloaded, Position};
 
@@ -82,9 +83,7 @@ struct Sink {
 }
 
 struct Encryption {
-    cipher: Arc<Cipher>,
-    /// Of the next byte to encrypt, and of the next extent.
-    next_byte: Position,
+    keystream: Keystream,
     next_extent: Position,
 }
 
@@ -101,12 +100,11 @@ impl Sink {
 
     /// What to store in place of `plain`, whose first `length` bytes of payload lie `stride` apart.
     fn encrypt(&mut self, plain: &[u8], mut length: usize, [payload, stride]: [usize; 2]) -> Option<Buffer> {
-        let Encryption { cipher, next_byte, .. } = self.encryption.as_mut()?;
-        let mut encrypted = self.store.buffers.take(plain.len());
-        for (from, to) in plain.chunks(stride).zip(encrypted.chunks_mut(stride)).take(length.div_ceil(payload)) {
+        let (keystream, mut encrypted) =
+            (&mut self.encryption.as_mut()?.keystream, self.store.buffers.take(plain.len()));
+        for at in (0..).step_by(stride).take(length.div_ceil(payload)) {
             let taken = length.min(payload);
-            to[..taken].copy_from_slice(&from[..taken]);
-            cipher.apply(next_byte, &mut to[..taken]);
+            keystream.apply(&plain[at..at + taken], &mut encrypted[at..]);
             length -= taken;
         }
         Some(encrypted)
@@ -140,10 +138,10 @@ impl ChunkStore {
 
 impl Upload {
     /// Before the first byte. `start` must be random.
-    pub fn encrypt(&mut self, cipher: Arc<Cipher>, mut start: Position) {
+    pub fn encrypt(&mut self, cipher: &Cipher, mut start: Position) {
         // Far enough from the end of the keystream that no upload wraps around.
         start.0[0] &= 0x7f;
-        self.sink.encryption = Some(Encryption { cipher, next_byte: start, next_extent: start });
+        self.sink.encryption = Some(Encryption { keystream: cipher.from(start), next_extent: start });
     }
 
     /// The calls must add up to exactly the announced length. The last piece is held back until `finish`.

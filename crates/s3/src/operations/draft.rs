@@ -65,7 +65,7 @@ impl Draft {
         }
         let mut upload =
             store.chunks.upload(store.namespace().protection(&bucket.name, self.class).await.s3()?, length);
-        self.key.iter().for_each(|key| upload.encrypt(key.cipher(), Position(call.gateway.random.bytes())));
+        self.key.iter().for_each(|key| upload.encrypt(&key.cipher(), Position(call.gateway.random.bytes())));
         Ok(upload)
     }
 
