@@ -23,6 +23,7 @@ pub enum Policy {
         name: String,
         file: PathBuf,
     },
+    /// List the policies
     List,
     /// Print a policy's JSON
     Show {
@@ -34,6 +35,7 @@ pub enum Policy {
         #[command(flatten)]
         to: Holder,
     },
+    /// Take a policy from a user or a group
     Detach {
         name: String,
         #[command(flatten)]

@@ -12,6 +12,7 @@ pub enum Kms {
     Create {
         name: String,
     },
+    /// List the named keys
     List,
     /// Give a key a new version, for new objects. Old objects stay readable. SSE-S3 uses the key `default`
     Rotate {

@@ -33,11 +33,13 @@ pub enum User {
         #[arg(long, value_name = "NAME", value_delimiter = ',')]
         policy: Vec<String>,
     },
+    /// List the users
     List,
     /// Stop all of a user's keys, until `enable`
     Disable {
         name: String,
     },
+    /// Let a disabled user work again
     Enable {
         name: String,
     },
@@ -53,12 +55,14 @@ pub enum Group {
     Add {
         name: String,
     },
+    /// List the groups
     List,
     /// Make a user a member
     Join {
         group: String,
         user: String,
     },
+    /// Take a user out of a group
     Leave {
         group: String,
         user: String,
