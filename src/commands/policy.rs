@@ -19,16 +19,11 @@ pub struct Holder {
 pub enum Policy {
     /// Make or replace a policy, from a JSON file or - for standard input
     #[command(visible_alias = "add")]
-    Set {
-        name: String,
-        file: PathBuf,
-    },
+    Set { name: String, file: PathBuf },
     /// List the policies
     List,
     /// Print a policy's JSON
-    Show {
-        name: String,
-    },
+    Show { name: String },
     /// Give a policy to a user or a group
     Attach {
         name: String,
@@ -42,9 +37,7 @@ pub enum Policy {
         from: Holder,
     },
     /// Remove a policy that nobody has
-    Remove {
-        name: String,
-    },
+    Remove { name: String },
 }
 
 #[allow(clippy::disallowed_methods)]

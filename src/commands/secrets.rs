@@ -9,15 +9,11 @@ use super::output::table;
 #[derive(clap::Subcommand)]
 pub enum Kms {
     /// Make a named key for SSE-KMS
-    Create {
-        name: String,
-    },
+    Create { name: String },
     /// List the named keys
     List,
     /// Give a key a new version, for new objects. Old objects stay readable. SSE-S3 uses the key `default`
-    Rotate {
-        name: String,
-    },
+    Rotate { name: String },
 }
 
 #[derive(clap::Subcommand)]

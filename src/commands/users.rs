@@ -36,41 +36,25 @@ pub enum User {
     /// List the users
     List,
     /// Stop all of a user's keys, until `enable`
-    Disable {
-        name: String,
-    },
+    Disable { name: String },
     /// Let a disabled user work again
-    Enable {
-        name: String,
-    },
+    Enable { name: String },
     /// Remove a user and its keys. Its buckets stay; see `bucket set --owner`
-    Remove {
-        name: String,
-    },
+    Remove { name: String },
 }
 
 #[derive(clap::Subcommand)]
 pub enum Group {
     /// Make a group. Its members have the policies that are attached to it
-    Add {
-        name: String,
-    },
+    Add { name: String },
     /// List the groups
     List,
     /// Make a user a member
-    Join {
-        group: String,
-        user: String,
-    },
+    Join { group: String, user: String },
     /// Take a user out of a group
-    Leave {
-        group: String,
-        user: String,
-    },
+    Leave { group: String, user: String },
     /// Remove a group that has no members
-    Remove {
-        name: String,
-    },
+    Remove { name: String },
 }
 
 #[derive(clap::Subcommand)]

@@ -17,7 +17,7 @@ use crate::read::Decoders;
 use crate::write::{Batches, IdleChunks};
 use crate::{Chunk, WriteError};
 
-pub const TRANSFER_BUDGET_BYTES: usize = 80 << 20;
+pub const TRANSFER_BUDGET_BYTES: usize = 56 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error, Serialize, Deserialize)]
 #[error("the server is overloaded")]
