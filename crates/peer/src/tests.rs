@@ -79,7 +79,7 @@ async fn another_secret_version_or_store_is_turned_away_with_the_reason() {
     is_turned_away(&ours, &*node(Trust::new("user", "guess")).await, "another secret").await;
     let mut newer = trust();
     newer.protocol += 1;
-    is_turned_away(&ours, &*node(newer).await, "speaks version 2").await;
+    is_turned_away(&ours, &*node(newer).await, &format!("speaks version {}", trust::PROTOCOL + 1)).await;
     let foreign = node(trust()).await;
     foreign.settle_in("theirs");
     is_turned_away(&ours, &foreign, "belong to another store").await;
