@@ -40,7 +40,7 @@ def speed(names: list[str], scratch: Path, seconds: str, nodes: int = 1) -> None
     results, idle, peak = {}, {}, {}
     for name in names:
         with running(name, scratch, nodes=nodes) as store:
-            time.sleep(5)  # What a start needed, such as for hashing the password, is given back by then.
+            time.sleep(5)  # A store is still at work just after its start.
             idle[name] = store.memory_mib("VmRSS")
             results[name] = {outcome["name"]: outcome for outcome in store.bench("--time", seconds)}
             peak[name] = store.memory_mib("VmHWM")
