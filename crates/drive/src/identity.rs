@@ -64,7 +64,7 @@ impl Identity {
         (text.expect("an identity is plain data") + "\n").into_bytes()
     }
 
-    pub(crate) fn decode(bytes: &[u8]) -> Result<Self, String> {
+    pub fn decode(bytes: &[u8]) -> Result<Self, String> {
         let damaged = |error| format!("its {IDENTITY_FILE} is damaged ({error})");
         let Versioned::<serde_json::Value> { format, fields } = serde_json::from_slice(bytes).map_err(damaged)?;
         if format > FORMAT {

@@ -103,6 +103,11 @@ impl Node {
         self.opened.get().is_some() && self.cluster.get().is_none_or(|cluster| cluster.can_answer())
     }
 
+    /// Whether this node answers reads in place of a master.
+    pub fn stands_in(&self) -> bool {
+        self.cluster.get().is_some_and(|cluster| cluster.stands_in())
+    }
+
     /// Why no master can be asked.
     pub fn waiting(&self) -> Waiting {
         match self.cluster.get().filter(|_| self.opened.get().is_some()) {

@@ -41,7 +41,11 @@ impl Trust {
         let (mut seed, salt) = ([0; 32], format!("shardwell nodes of {user}"));
         let derived = argon2::Argon2::default().hash_password_into(password.as_bytes(), salt.as_bytes(), &mut seed);
         derived.expect("the salt is long enough");
-        Self::of_seed(seed).expect("any seed is a key")
+        Self::of_key(seed)
+    }
+
+    pub fn of_key(key: [u8; 32]) -> Self {
+        Self::of_seed(key).expect("any seed is a key")
     }
 
     fn of_seed(seed: [u8; 32]) -> Result<Self, Error> {

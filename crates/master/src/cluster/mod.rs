@@ -80,6 +80,10 @@ impl Cluster {
         self.drives.peers.name()
     }
 
+    pub fn stands_in(&self) -> bool {
+        self.master.read().as_ref().is_some_and(|master| master.catalog.is_stand_in())
+    }
+
     /// Hands over what this node does for the others, so that its end fails no request and leaves no chunk short.
     pub async fn leave(&self) {
         self.heartbeat.has_no_clients.store(true, Relaxed);

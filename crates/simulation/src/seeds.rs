@@ -1,0 +1,75 @@
+//! Running seeds, each in a process of its own: tokio's choices also depend on how many runtimes a process has had.
+
+use std::ops::Range;
+use std::process::Command;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use crate::{entropy, run, world};
+
+const SEED: &str = "SHARDWELL_TEST_SEED";
+const SEEDS: &str = "SHARDWELL_TEST_SEEDS";
+const TRACE: &str = "SHARDWELL_TEST_TRACE";
+const PASSED: &str = "passed: ";
+const STACK_BYTES: usize = 256 << 20;
+/// Of real time. Only a task that never waits takes so long.
+const LONGEST_SECONDS: u64 = 300;
+
+/// Gives the run's digest and size, or what went wrong.
+fn play_apart(seed: u64) -> Result<String, String> {
+    let mut command = Command::new(std::env::current_exe().expect("this program has a path"));
+    let output =
+        command.args(["seeds::one_seed", "--exact", "--ignored", "--nocapture"]).env(SEED, seed.to_string()).output();
+    let output = output.expect("this program can be started");
+    let text = String::from_utf8_lossy(&output.stdout);
+    let line = |start| text.find(start).and_then(|at| text[at..].lines().next()).map(String::from);
+    let failure = || {
+        line("failed at ").unwrap_or_else(|| format!("{}: {}", output.status, String::from_utf8_lossy(&output.stderr)))
+    };
+    line(PASSED).ok_or_else(|| format!("seed {seed} {}", failure()))
+}
+
+pub fn assert_clean(seeds: Range<u64>) {
+    let (next, threads) = (AtomicU64::new(seeds.start), std::thread::available_parallelism().map_or(1, usize::from));
+    let work = || {
+        let own = std::iter::repeat_with(|| next.fetch_add(1, Relaxed)).take_while(|seed| seeds.contains(seed));
+        own.filter_map(|seed| play_apart(seed).err()).inspect(|failure| println!("{failure}")).count()
+    };
+    let failures: usize = std::thread::scope(|scope| {
+        Vec::from_iter((0..threads).map(|_| scope.spawn(work))).into_iter().map(|own| own.join().unwrap()).sum()
+    });
+    assert_eq!(failures, 0, "to see one, run `seeds::one_seed` with {SEED} and {TRACE}=debug");
+}
+
+#[test]
+#[ignore = "it needs a process to itself"]
+fn one_seed() {
+    let seed: u64 = std::env::var(SEED).map_or(0, |seed| seed.parse().expect("a seed is a number"));
+    let trace = std::env::var(TRACE).ok().map(|level| level.parse().expect("a level is info, debug or trace"));
+    entropy::fix(seed);
+    let (done, outcome) = std::sync::mpsc::channel();
+    let play = move || {
+        world::begin(seed, trace);
+        let acknowledged = run::play(seed);
+        done.send(format!("{acknowledged} changes in {} ms, digest {:016x}", world::now(), world::digest()))
+    };
+    std::thread::Builder::new().stack_size(STACK_BYTES).spawn(play).unwrap();
+    println!(
+        "{PASSED}{}",
+        outcome.recv_timeout(std::time::Duration::from_secs(LONGEST_SECONDS)).expect("the run ends")
+    );
+    std::process::exit(0);
+}
+
+#[test]
+fn nothing_acknowledged_is_lost() {
+    let asked = std::env::var(SEEDS).unwrap_or("0..12".into());
+    let (first, end) = asked.split_once("..").unwrap_or(("0", &asked));
+    assert_clean(first.parse().expect("give N or FIRST..END")..end.parse().expect("give N or FIRST..END"));
+}
+
+#[test]
+fn the_same_seed_gives_the_same_run() {
+    let runs = Vec::from_iter([1, 2, 4].map(|seed| [(); 2].map(|()| play_apart(seed).unwrap())));
+    runs.iter().for_each(|[first, second]| assert_eq!(first, second));
+    assert_ne!(runs[0], runs[1]);
+}

@@ -1,0 +1,23 @@
+//! The real master, catalog, chunk and drive code under simulated faults, checked against a plain model.
+//!
+//! A seed gives a `scenario`, and `run` plays it on one thread. Each `machine` has a runtime with a paused clock, and a
+//! simulated `disk` and `network`. `faults` break things while the `workload` writes a `history`, which must be
+//! linearizable under the `model`. `inspection` looks at the disks themselves.
+
+mod damage;
+mod disk;
+mod driver;
+mod entropy;
+mod faults;
+mod history;
+mod inspection;
+mod machine;
+mod model;
+mod network;
+mod regressions;
+mod run;
+mod scenario;
+mod seeds;
+mod stage;
+mod workload;
+mod world;
