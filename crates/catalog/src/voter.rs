@@ -59,6 +59,13 @@ pub struct Voter {
     upkept: watch::Sender<()>,
 }
 
+impl VoterStatus {
+    /// One that has lost its drives still knows where its log ends, and nothing of what is in it.
+    pub(crate) fn can_be_read(&self) -> bool {
+        !self.mirrors.is_empty() || self.index.is_some()
+    }
+}
+
 impl Options {
     pub(crate) fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
         tokio::spawn(self.stop.clone().run_until_cancelled_owned(task));

@@ -37,6 +37,9 @@ pub struct Identity {
 #[derive(Serialize, Deserialize)]
 struct Versioned<T> {
     format: u32,
+    /// A flipped bit would otherwise make it another drive, or one of another set.
+    #[serde(default)]
+    checksum: String,
     #[serde(flatten)]
     fields: T,
 }
@@ -59,18 +62,24 @@ impl DriveId {
 }
 
 impl Identity {
+    fn checksum(&self) -> String {
+        format!("{:016x}", crc_fast::crc64_nvme(&postcard::to_stdvec(self).expect("an identity is plain data")))
+    }
+
     pub(crate) fn encode(&self) -> Vec<u8> {
-        let text = serde_json::to_string_pretty(&Versioned { format: FORMAT, fields: self });
+        let text = serde_json::to_string_pretty(&Versioned { format: FORMAT, checksum: self.checksum(), fields: self });
         (text.expect("an identity is plain data") + "\n").into_bytes()
     }
 
     pub fn decode(bytes: &[u8]) -> Result<Self, String> {
-        let damaged = |error| format!("its {IDENTITY_FILE} is damaged ({error})");
-        let Versioned::<serde_json::Value> { format, fields } = serde_json::from_slice(bytes).map_err(damaged)?;
+        let damaged = || format!("its {IDENTITY_FILE} is damaged; empty it to use it as a replacement");
+        let Versioned::<serde_json::Value> { format, checksum, fields } =
+            serde_json::from_slice(bytes).map_err(|_| damaged())?;
         if format > FORMAT {
             return Err(format!("it has format {format}, and this release reads up to {FORMAT}; run a newer release"));
         }
-        serde_json::from_value(fields).map_err(damaged)
+        let identity = serde_json::from_value(fields).ok().filter(|own: &Self| own.checksum() == checksum);
+        identity.ok_or_else(damaged)
     }
 }
 

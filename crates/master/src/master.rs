@@ -50,7 +50,9 @@ pub struct Master {
     pub(crate) revision: AtomicU64,
 
     /// Held while settings or topology change, since each limits the other.
-    pub(crate) configuring: tokio::sync::Mutex<()>,
+    configuring: tokio::sync::Mutex<()>,
+    /// Each such change holds this until it is applied or dropped, which may be after its caller has given up.
+    reconfigurations: Arc<()>,
     pub(crate) epochs: Epochs,
     pub(crate) has_new_topology: Notify,
     pub(crate) write_quorum: RwLock<Result<(), WriteError>>,
@@ -146,6 +148,7 @@ impl Master {
             census: loaded.census.into(),
             totals: loaded.counters.totals.into(),
             configuring: ().into(),
+            reconfigurations: Arc::default(),
             epochs: Epochs::default(),
             has_new_topology: Notify::new(),
             write_quorum: Ok(()).into(),
@@ -194,8 +197,24 @@ impl Master {
         self.settings().get(name, &self.topology().set_sizes())
     }
 
+    /// Fails while the last change is in doubt: one made from the state before it would undo it.
+    pub(crate) async fn begin_configuring(&self) -> Result<tokio::sync::MutexGuard<'_, ()>, MasterError> {
+        let configuring = self.configuring.lock().await;
+        match Arc::strong_count(&self.reconfigurations) {
+            1 => Ok(configuring),
+            _ => Err(MasterError::unavailable("an earlier change is waiting for the catalog's write quorum")),
+        }
+    }
+
+    /// For a change of settings or topology.
+    pub(crate) async fn commit_configuration(&self, mut change: Change) -> Result<(), MasterError> {
+        let in_doubt = self.reconfigurations.clone();
+        change.then(|_| drop(in_doubt));
+        self.commit_own(change).await
+    }
+
     pub async fn configure(&self, name: &str, value: &str) -> Result<(), MasterError> {
-        let _configuring = self.configuring.lock().await;
+        let _configuring = self.begin_configuring().await?;
         let mut settings = Settings::clone(&self.settings());
         settings.set(name, value).map_err(MasterError::refused)?;
         settings.check(&self.topology().set_sizes()).map_err(MasterError::refused)?;
@@ -212,7 +231,7 @@ impl Master {
             master.revise();
             master.work.reconsider();
         });
-        self.commit_own(change).await?;
+        self.commit_configuration(change).await?;
         tracing::info!("{name} is now {}", value.trim());
         Ok(())
     }

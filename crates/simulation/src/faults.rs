@@ -193,7 +193,7 @@ impl Faults {
             Kind::Misplace => volume.state.lock().trouble.misplaced_writes = fastrand::u32(1..3),
             Kind::FlipBits => {
                 for flip in (0..fastrand::u32(1..6)).filter_map(|_| volume.aim(|_, _| true)) {
-                    tracing::info!("{flip:?}");
+                    tracing::info!("in {}", flip.path);
                     volume.flip(&flip);
                 }
             }

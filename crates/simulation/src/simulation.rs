@@ -21,3 +21,6 @@ mod seeds;
 mod stage;
 mod workload;
 mod world;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;

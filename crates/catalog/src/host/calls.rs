@@ -8,6 +8,7 @@ use peer::{Message, NodeName, Received, Reply, Service, Topic};
 use serde::{Deserialize, Serialize};
 
 use super::Host;
+use crate::VoterStatus;
 use crate::index::INDEX_PREFIX;
 use crate::mirrors::{MIRROR_PREFIX, remove_others};
 use crate::raft::{Era, RaftCall, VoterId};
@@ -122,7 +123,10 @@ impl Service for Host {
                 Box::pin(async { answer.await.unwrap_or_else(|| Message::of(&None::<()>)) })
             }
             Call::NextBatch(pigeonhole) => Message::after(async move { self.network.next_batch(pigeonhole).await }),
-            Call::Last(id) => Message::after(std::future::ready(voter(id).map(|voter| voter.storage.log.head().last))),
+            Call::Last(id) => {
+                let status = voter(id).map(|voter| voter.status()).filter(VoterStatus::can_be_read);
+                Message::after(std::future::ready(status.map(|status| status.last)))
+            }
             Call::Order(era, order) => Message::after(async move { self.obey(era, order).await }),
         })
     }

@@ -98,7 +98,8 @@ impl Host {
         if self.expects_master() || self.sees_majority(&membership) {
             return None;
         }
-        let open = self.open_voters();
+        let mut open = self.open_voters();
+        open.retain(|(_, one)| one.can_be_read());
         let has_half = count(&membership, &open.iter().map(|(_, one)| one.id).collect::<Vec<_>>(), is_half);
         let (last, newest) = open.iter().map(|(_, one)| (one.last, one.id)).max()?;
         last.filter(|_| has_half && newest == voter.id)

@@ -111,6 +111,11 @@ impl Files {
         self.checkpoint.map(CheckpointFile::span).into_iter().chain(segments)
     }
 
+    /// Whether `span` is a piece of the log that goes on to `position`, or further.
+    pub fn reaches(&self, span: &Span, position: u64) -> bool {
+        span.place < self.end && position <= span.place + span.length
+    }
+
     pub fn log_bytes(&self) -> u64 {
         self.end - self.segments.first().map_or(self.end, |first| first.start)
     }

@@ -93,7 +93,10 @@ impl Mirrors {
         mirror.remove_where(move |name| names.iter().all(|wanted| wanted != name)).await?;
         let inventory = mirror.inventory().await?;
         mirror.set_end(inventory.end.min(files.end));
-        self.fill(mirror, &files, &inventory.names).await?;
+        // After a failed sync its last frames can be read, and no later sync stores them. So their file is made anew.
+        let mut held = inventory.names;
+        held.retain(|name| files.spans().all(|span| span.name != *name || !files.reaches(&span, mirror.end())));
+        self.fill(mirror, &files, &held).await?;
 
         let _roster = self.roster.lock().await;
         let held: Vec<String> = files.spans().map(|span| span.name).collect();
@@ -108,8 +111,7 @@ impl Mirrors {
         for span in files.spans() {
             if !held.contains(&span.name) {
                 self.copy(mirror, &span, 0, DRAFT).await?;
-            } else if span.place < files.end && log_end <= span.place + span.length {
-                // Even with nothing to copy this syncs: a killed server may have left its last frame unsynced.
+            } else if files.reaches(&span, log_end + 1) {
                 self.copy(mirror, &span, log_end.saturating_sub(span.place), &span.name).await?;
             }
         }

@@ -37,7 +37,7 @@ impl Master {
         } else if self.catalog.is_stand_in() {
             return Ok(Admission { may_serve: true, waits_for: None, online });
         }
-        let configuring = self.configuring.lock().await;
+        let configuring = self.begin_configuring().await?;
         self.presence.lock().lines.insert(node.clone(), line.clone());
         let mut topology = Topology::clone(&self.topology());
         topology.follow(&seen(&self.drives));

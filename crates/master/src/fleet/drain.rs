@@ -49,7 +49,7 @@ impl Master {
         may_end_sets: bool,
         absent: String,
     ) -> Result<(), MasterError> {
-        let configuring = self.configuring.lock().await;
+        let configuring = self.begin_configuring().await?;
         let (mut topology, before) = (Topology::clone(&self.topology()), self.fleet());
         if !topology.present().any(&is_chosen) {
             return Err(MasterError::Refused(absent));
@@ -81,7 +81,7 @@ impl Master {
     }
 
     async fn set_draining_to(&self, to: Membership, is_chosen: impl Fn(&Member) -> bool) -> Result<(), MasterError> {
-        let configuring = self.configuring.lock().await;
+        let configuring = self.begin_configuring().await?;
         let mut topology = Topology::clone(&self.topology());
         for member in
             topology.members.iter_mut().filter(|member| member.membership == Membership::Draining && is_chosen(member))

@@ -73,7 +73,7 @@ impl Master {
     /// Without a `set`, they are dealt out over the sets, first to those that need a drive most: one that lacks a
     /// drive, or else the fullest.
     pub async fn add_drives(&self, places: Vec<Location>, set: Option<SetId>) -> Result<Vec<SetId>, MasterError> {
-        let _configuring = self.configuring.lock().await;
+        let _configuring = self.begin_configuring().await?;
         let (mut topology, fleet) = (self.make_way(&places).await?, self.fleet());
         let need = |set: &SetView| (set.open().count() < set.size.into(), set.fill().share());
         let staying = fleet.sets.values().filter(|view| view.members.iter().any(|drive| !drive.is_leaving));
@@ -99,7 +99,7 @@ impl Master {
     }
 
     pub async fn add_pool(&self, places: Vec<Location>, set_size: Option<usize>) -> Result<u16, MasterError> {
-        let _configuring = self.configuring.lock().await;
+        let _configuring = self.begin_configuring().await?;
         let mut topology = self.make_way(&places).await?;
         let known = topology.members.len();
         topology.plan_pool(&places, set_size, &self.drives, &self.seams).map_err(MasterError::refused)?;

@@ -39,13 +39,14 @@ impl Master {
             master.begin_epoch();
             master.has_new_topology.notify_one();
         });
-        self.commit_own(change).await
+        self.commit_configuration(change).await
     }
 
     /// Commits a topology that has newly formatted members, and confirms them.
     pub(super) async fn adopt(&self, topology: Topology) -> Result<(), MasterError> {
-        self.watch_own_drives(&topology).await;
+        // In this order, since a drive that is online and no member is taken for a replacement.
         self.save_topology(Arc::new(topology)).await?;
+        self.watch_own_drives(&self.topology()).await;
         self.confirm_members().await.map_err(MasterError::unavailable)
     }
 
@@ -66,7 +67,8 @@ impl Master {
     pub(crate) async fn roll_call(&self) -> bool {
         // Writers must learn of a lost drive even while a change of settings holds things up.
         self.begin_epoch();
-        let _configuring = self.configuring.lock().await;
+        let Ok(_configuring) = self.begin_configuring().await else { return false };
+        self.watch_own_drives(&self.topology()).await;
         let _ = self.confirm_members().await;
         let mut topology = Topology::clone(&self.topology());
         topology.follow(&seen(&self.drives));

@@ -94,8 +94,10 @@ impl Master {
         loop {
             let is_seated = self.catalog.seat(&self.seating(&self.settings(), None)).await;
             let is_founding = self.topology().is_founding;
-            if is_seated && is_founding {
-                let _configuring = self.configuring.lock().await;
+            if is_seated
+                && is_founding
+                && let Ok(_configuring) = self.begin_configuring().await
+            {
                 let _ = self
                     .save_topology(Arc::new(Topology { is_founding: false, ..Topology::clone(&self.topology()) }))
                     .await;

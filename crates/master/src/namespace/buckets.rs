@@ -103,7 +103,7 @@ impl Master {
         owner: Option<UserId>,
     ) -> Result<(), MasterError> {
         let mut change = self.lock_record(name, false).await?;
-        let _configuring = self.configuring.lock().await;
+        let _configuring = self.begin_configuring().await?;
         let mut bucket = Bucket::clone(&*self.live_bucket(name)?);
         let asked = |edit: &BucketEdit| {
             if let Edit::Set(BucketAttribute::Protection(asked)) = edit { Some(*asked) } else { None }

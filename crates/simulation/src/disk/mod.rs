@@ -237,8 +237,10 @@ impl seams::File for OpenFile {
         state.files.set_length(self.inode, length.max(offset + bytes.len()));
         state.files.write(self.inode, rest, offset + astray.len());
         drop(state);
-        let victim = volume.aim(|_, _| true).inspect(|victim| volume.overwrite(victim, astray));
-        tracing::debug!("{} misplaces a write onto {victim:?}", volume.at);
+        if let Some(victim) = volume.aim(|_, _| true) {
+            tracing::info!("{} misplaces a write onto {}", volume.at, victim.path);
+            volume.overwrite(&victim, astray);
+        }
         Ok(())
     }
 

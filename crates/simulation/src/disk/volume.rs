@@ -42,7 +42,6 @@ pub struct Trouble {
 }
 
 /// A flipped bit.
-#[derive(Clone, Debug)]
 pub struct Flip {
     pub path: String,
     file: Inode,
