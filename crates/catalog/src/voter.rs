@@ -20,7 +20,7 @@ const UPKEEP_RETRY: Duration = Duration::from_secs(1);
 const QUICKLY_REBUILT_BYTES: u64 = 32 << 20;
 const CLOSE_ENTRIES: u64 = 256;
 const MIRRORING_ATTEMPTS: usize = 3;
-const SHRINK_PATIENCE: Duration = Duration::from_secs(600);
+const CHECKPOINT_PATIENCE: Duration = Duration::from_secs(600);
 
 #[derive(Clone)]
 pub struct Options {
@@ -42,6 +42,8 @@ pub struct VoterStatus {
     /// It knows that it is a voter, and no other copy on its drives is needed.
     pub(crate) is_seated: bool,
     pub mirrors: Vec<DriveId>,
+    /// No mirror has all of its log.
+    pub has_hole: bool,
     pub wanted: Mirroring,
     pub index: Option<DriveId>,
 }
@@ -62,7 +64,7 @@ pub struct Voter {
 impl VoterStatus {
     /// One that has lost its drives still knows where its log ends, and nothing of what is in it.
     pub(crate) fn can_be_read(&self) -> bool {
-        !self.mirrors.is_empty() || self.index.is_some()
+        (!self.mirrors.is_empty() && !self.has_hole) || self.index.is_some()
     }
 }
 
@@ -129,7 +131,9 @@ impl Voter {
                 }
             }
         };
-        self.stop.run_until_cancelled(async { tokio::join!(upkeep, self.run_raft(network, is_sole)) }).await;
+        self.stop
+            .run_until_cancelled(async { tokio::join!(upkeep, self.run_raft(network, is_sole), self.mend_holes()) })
+            .await;
         index.close();
         if let Some(raft) = self.raft.get() {
             let _ = raft.shutdown().await;
@@ -148,6 +152,26 @@ impl Voter {
             // Raft ignores this while one is being written.
             let _ = raft.trigger().snapshot().await;
         }
+    }
+
+    async fn mend_holes(&self) {
+        let Storage { mirrors, log, .. } = &self.storage;
+        loop {
+            let _ = mirrors.has_hole.subscribe().wait_for(|&has_hole| has_hole).await;
+            let before = log.purged();
+            if self.checkpoint().await.is_some() && log.purged() > before {
+                mirrors.has_hole.send_replace(false);
+            } else if let Some(raft) = self.raft.get() {
+                // A checkpoint that is itself damaged is replaced only by a later one.
+                let _ = raft.write_blank().await;
+            }
+            tokio::time::sleep(UPKEEP_RETRY).await;
+        }
+    }
+
+    /// Neither its log nor its index has all that it took.
+    pub fn has_lost_entries(&self) -> bool {
+        *self.storage.mirrors.has_hole.borrow() && self.storage.index.drive().is_none()
     }
 
     pub fn is_writable(&self) -> bool {
@@ -185,7 +209,8 @@ impl Voter {
         VoterStatus {
             id: self.id,
             last: log.head().last,
-            is_writable: self.is_writable(),
+            is_writable: self.is_writable() && !self.has_lost_entries(),
+            has_hole: *mirrors.has_hole.borrow(),
             is_seated: mirrors.is_seated(),
             mirrors: mirrors.current_drives(),
             wanted: mirrors.wanted(),
@@ -210,9 +235,9 @@ impl Voter {
         if mirrors.has_all_it_could() { Ok(()) } else { Err(CatalogError::TooFewMirrors) }
     }
 
-    /// Gives back the space of deleted keys now, where it would otherwise go as new commits push it out.
-    pub async fn shrink(&self) -> Option<()> {
-        let (Storage { mirrors, log, index, .. }, raft) = (&self.storage, self.raft.get()?);
+    /// Has a checkpoint take the place of all that is in the log now.
+    async fn checkpoint(&self) -> Option<()> {
+        let (log, raft) = (&self.storage.log, self.raft.get()?);
         let checkpoint = async {
             let last = log.head().last;
             log.end_segment().await?;
@@ -222,7 +247,13 @@ impl Voter {
             }
             log.purged().map(|purged| log.purge(purged))
         };
-        tokio::time::timeout(SHRINK_PATIENCE, checkpoint).await.ok()??;
+        tokio::time::timeout(CHECKPOINT_PATIENCE, checkpoint).await.ok()?
+    }
+
+    /// Gives back the space of deleted keys now, where it would otherwise go as new commits push it out.
+    pub async fn shrink(&self) -> Option<()> {
+        let Storage { mirrors, index, .. } = &self.storage;
+        self.checkpoint().await?;
         if mirrors.files(|files| files.checkpoint.is_some_and(|file| file.length <= QUICKLY_REBUILT_BYTES)) {
             index.shrink().await;
         }

@@ -206,7 +206,10 @@ impl Faults {
     pub fn exceed(&mut self, excess: Excess) {
         self.stage.damage.lock().is_excessive = true;
         let mut volumes = self.in_use();
-        volumes.retain(|volume| excess == Excess::Rot || !Arc::ptr_eq(volume, &self.stage.volumes[0]));
+        let spared = volumes.iter().position(|volume| volume.identity().is_some_and(|own| !own.provisional));
+        if excess == Excess::Wipes {
+            volumes.drain(..spared.map_or(volumes.len(), |at| at + 1));
+        }
         for volume in volumes.iter().take(fastrand::usize(self.stage.scenario.parity + 1..=self.stage.volumes.len())) {
             if excess == Excess::Wipes {
                 self.strike_drive(Kind::Wipe, volume);

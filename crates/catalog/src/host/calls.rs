@@ -64,7 +64,10 @@ impl Host {
             }
             Order::Dismiss(id) => self.dismiss(id).await,
             Order::Shrink => voter()?.shrink().await.ok_or(CatalogError::ReadOnly)?,
-            Order::Scrub => voter()?.storage.mirrors.scrub().await,
+            Order::Scrub => {
+                voter()?.storage.mirrors.scrub().await;
+                self.post();
+            }
         }
         Ok(())
     }

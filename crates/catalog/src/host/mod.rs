@@ -185,7 +185,7 @@ impl Host {
             return self.stop_voter();
         }
 
-        let is_bare = voter.storage.mirrors.is_bare();
+        let is_bare = voter.storage.mirrors.is_bare() || voter.has_lost_entries();
         let since = self.state.lock().bare_since.unwrap_or_else(Instant::now);
         self.state.lock().bare_since = is_bare.then_some(since);
         self.decline_to_lead_if_unfit(voter).await;

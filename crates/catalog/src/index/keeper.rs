@@ -176,7 +176,8 @@ impl IndexKeeper {
 
     /// Replaces a failed index and removes old ones. True if there is a usable one.
     pub async fn upkeep(&self) -> bool {
-        let progress = self.progress.lock().await;
+        // An entry that waits for an index may be waiting for the mirrors' upkeep, which follows this.
+        let Ok(progress) = tokio::time::timeout(RETRY_EVERY, self.progress.lock()).await else { return false };
         if self.drive().is_some_and(|drive| self.mirrors.wanted().home.leaving.contains(&drive)) {
             self.renew(&progress).await;
         }

@@ -55,6 +55,8 @@ pub struct Mirrors {
     /// The master has said that this voter is in the group, so the mirrors of the node's earlier ones can go.
     is_seated: AtomicBool,
     pub is_writable: watch::Sender<bool>,
+    /// No mirror could give some frame. Only a checkpoint from the index makes up for that.
+    pub has_hole: watch::Sender<bool>,
     pub needs_upkeep: Notify,
 }
 
@@ -75,6 +77,7 @@ impl Mirrors {
             copying: Arc::default(),
             is_seated: AtomicBool::new(false),
             is_writable: watch::Sender::new(false),
+            has_hole: watch::Sender::new(false),
             needs_upkeep: Notify::new(),
         })
     }
@@ -142,8 +145,10 @@ impl Mirrors {
         reserves.fold(SHORT_LOG_BYTES, u64::min)
     }
 
-    /// Reads every mirror whole, and has those that are damaged replaced.
+    /// Reads every mirror whole, and has those that are damaged replaced. Every drive gets the list again.
     pub async fn scrub(&self) {
+        self.roster.lock().await.forget_holders();
+        self.upkeep().await;
         let _copying = self.copying.lock().await;
         let spans: Vec<Span> = self.files(|files| files.spans().collect());
         for mirror in self.current() {
@@ -154,7 +159,11 @@ impl Mirrors {
                         Ok(Some(frames)) => offset += frames.raw.len() as u64,
                         // The last mirror is kept, for what it still has.
                         Ok(None) if self.current().len() > 1 => self.condemn(&mirror, span),
-                        Ok(None) | Err(_) => break,
+                        Ok(None) => {
+                            self.note_hole(span);
+                            break;
+                        }
+                        Err(_) => break,
                     }
                 }
             }
@@ -244,7 +253,16 @@ impl Mirrors {
                 Ok(None) | Err(_) => {}
             }
         }
+        if !failed.is_empty() {
+            self.note_hole(span);
+        }
         None
+    }
+
+    fn note_hole(&self, span: &Span) {
+        if self.files(|files| files.spans().any(|own| own.name == span.name)) && !self.has_hole.send_replace(true) {
+            tracing::warn!("no mirror has a sound copy of the catalog's {}", span.name);
+        }
     }
 
     fn condemn(&self, mirror: &Arc<Mirror>, span: &Span) {

@@ -82,8 +82,12 @@ impl Roster {
         self.counts
     }
 
-    async fn write_anew(&mut self) -> bool {
+    pub fn forget_holders(&mut self) {
         self.holders.clear();
+    }
+
+    async fn write_anew(&mut self) -> bool {
+        self.forget_holders();
         self.spread().await;
         self.has_majorities(&self.holders.iter().filter_map(Weak::upgrade).collect::<Vec<_>>())
     }

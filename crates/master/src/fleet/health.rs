@@ -145,7 +145,7 @@ impl Master {
         let is_kept = |(node, wanted): (&NodeName, &catalog::Mirroring)| {
             let voter =
                 voters().find(|seat| seat.node == *node && seat.is_ready()).and_then(|seat| seat.voter.as_ref());
-            voter.is_some_and(|voter| voter.mirrors.len() >= wanted.copies)
+            voter.is_some_and(|voter| voter.mirrors.len() >= wanted.copies && !voter.has_hole)
         };
 
         let sets: Vec<SetHealth> = sets.into_values().collect();

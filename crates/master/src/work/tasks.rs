@@ -85,6 +85,7 @@ impl Worker {
                 master.commit_own(Change::editing(id, ChunkEdit::Drop)).await?;
             }
         }
+        tracing::debug!("{duty} of chunk {id} is done: {:?}", order.task);
         master.work.note_done(duty, began, bytes);
         Ok(())
     }

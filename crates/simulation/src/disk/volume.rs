@@ -66,11 +66,16 @@ impl Volume {
         self.state.lock().is_in_use
     }
 
+    pub fn identity(&self) -> Option<drive::Identity> {
+        let (files, mut bytes) = (&self.state.lock().files, [0; PAGE_BYTES]);
+        let length = files.durable(IDENTITY_FILE)?.read(&mut bytes, 0);
+        drive::Identity::decode(&bytes[..length]).ok()
+    }
+
     /// It holds files, and none that says which drive it is.
     pub fn has_bad_identity(&self) -> bool {
-        let (files, mut bytes) = (&self.state.lock().files, [0; PAGE_BYTES]);
-        let length = files.find(IDENTITY_FILE).map_or(0, |file| files.content(file).read(&mut bytes, 0));
-        files.list("").is_ok_and(|names| !names.is_empty()) && drive::Identity::decode(&bytes[..length]).is_err()
+        self.identity().is_none()
+            && self.state.lock().files.list("").is_ok_and(|names| names.iter().any(|name| !name.ends_with(".new")))
     }
 
     pub fn fill(&self, left_bytes: usize) {
