@@ -88,9 +88,9 @@ class Store:
             "XDG_STATE_HOME": str(self.directory),
         }
 
-    def spawn(self, command: list[str], **variables: str) -> None:
+    def spawn(self, command: list[str], log_name: str = "log", **variables: str) -> None:
         def start() -> subprocess.Popen[bytes]:
-            with (self.directory / "log").open("ab") as log:
+            with (self.directory / log_name).open("ab") as log:
                 environment = self.environment | variables
                 return subprocess.Popen(command, env=environment, cwd=self.directory, stdout=log, stderr=log)
 
