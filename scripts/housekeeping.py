@@ -1,7 +1,9 @@
 """Tells from the files that come and go on the drives which background work a run has covered."""
 
 import os
+import time
 from collections import Counter, defaultdict
+from glob import escape, glob
 from pathlib import Path
 
 
@@ -39,6 +41,17 @@ class Housekeeping:
         for (chunk, file), count in shards.items():
             if count == len(self.drives):
                 self.generations[chunk].add(file)
+
+    def await_new(self, pattern: str) -> None:
+        """Returns as soon as such a file of the catalog appears."""
+
+        def find() -> set[str]:
+            return {path for drive in self.drives for path in glob(f"{escape(str(drive))}/catalog/{pattern}")}
+
+        before = find()
+        while (now := find()) <= before:
+            before = now
+            time.sleep(0.005)
 
     def forget_index(self) -> None:
         """Tables that go at a cut or in a recovery were not compacted."""

@@ -120,6 +120,7 @@ class Writer:
         self.upload: Upload | None = None
         self.counts: Counter[str] = Counter()
         self.problems: list[str] = []
+        self.last_error = ""
         self.turn = threading.Lock()
 
     def piece(self, kind: Kind) -> tuple[int, int]:
@@ -202,11 +203,13 @@ class Writer:
             self.write(client, kind, entry)
 
     def run(self, stop: threading.Event) -> None:
+        self.last_error = ""
         while not self.problems and not stop.wait(self.mix.rest_seconds):
             try:
                 with self.turn:
                     self.step()
-            except Unanswered:
+            except Unanswered as error:
+                self.last_error = str(error)
                 self.counts["unanswered"] += 1
             except Exception as error:
                 self.problems.append(str(error) if isinstance(error, Failure) else repr(error))
@@ -304,4 +307,8 @@ class Load:
             raise Failure("\n  ".join([f"{len(problems)} answers contradict the ledger:", *problems[:20]]))
 
     def counts(self) -> Counter[str]:
-        return sum((writer.counts for writer in self.writers), Counter())
+        # Copied in one step, since a running writer may add a name.
+        return sum((Counter(dict(writer.counts)) for writer in self.writers), Counter())
+
+    def last_errors(self) -> set[str]:
+        return {writer.last_error for writer in self.writers if writer.last_error}

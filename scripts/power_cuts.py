@@ -3,6 +3,7 @@
 import random
 import time
 from collections import Counter
+from collections.abc import Callable
 
 from housekeeping import Housekeeping
 from load import KIB, MIB, Kind, Load, Mix
@@ -25,7 +26,10 @@ from trial import (
 
 # Three drives have no mirror of the log, whose syncs could stand in for a shard's. That is more than parity covers.
 DRIVES, PARITY = 6, 2
-RECOVERY_CUT_SHARE = 0.3
+RECOVERY_CUT_SHARE, AIMED_CUT_SHARE = 0.3, 0.3
+AIMS = {"a new table of the index": "index-*/keyspaces/1/tables/*", "a checkpoint": "mirror-*/draft*"}
+LONG_LOAD_EVERY = 6
+LONGEST_LOAD_SECONDS = 300
 READY = "INFO ready"
 # A run of this many cuts fails unless it has met every kind of background work.
 CUTS_THAT_COVER_ALL = 25
@@ -113,13 +117,34 @@ class Cuts:
             self.counts["index rebuilt"] += 1
         self.housekeeping.forget_index()
 
-    def once(self) -> None:
-        # Some loads are long enough for several memtables, and so for a compaction of the index.
-        ends = time.monotonic() + self.dice.uniform(0.02, self.dice.choice([1, 3, 3, 10]))
+    def watch_until(self, has_come: Callable[[], bool]) -> None:
+        while not has_come():
+            check_alive(self.store)
+            self.load.check()
+            self.housekeeping.look()
+            time.sleep(0.1)
+
+    def await_moment(self, number: int) -> None:
+        # Every rebuild starts the index afresh, so short loads alone would seldom get as far as compacting it.
+        if number % LONG_LOAD_EVERY == 0:
+            before = self.housekeeping.counts()["index compactions"]
+            self.watch_until(lambda: self.housekeeping.counts()["index compactions"] > before)
+        ends = time.monotonic() + self.dice.uniform(0.02, self.dice.choice([1, 3, 6]))
+        self.watch_until(lambda: time.monotonic() > ends)
+        # These take so little of the time that a blind cut would hardly ever meet one.
+        if self.dice.random() < AIMED_CUT_SHARE:
+            name = self.dice.choice(list(AIMS))
+            self.housekeeping.await_new(AIMS[name])
+            self.counts[f"cuts aimed at {name}"] += 1
+        time.sleep(self.dice.uniform(0, 0.03))
+
+    def once(self, number: int) -> None:
+        unanswered = self.load.counts()["unanswered"]
         with self.load.running():
-            while (left := ends - time.monotonic()) > 0:
-                self.housekeeping.look()
-                time.sleep(min(left, 0.25))
+            with within(LONGEST_LOAD_SECONDS, "the load, which should bring about flushes and compactions"):
+                self.await_moment(number)
+            if self.load.counts()["unanswered"] > unanswered:
+                raise Failure(f"requests failed with the power on: {self.load.last_errors()}")
             self.cut()
         self.counts["cuts under load"] += 1
         self.recover()
@@ -145,7 +170,7 @@ def cut_often(store: Store, power: Power, file_system: str, count: int, seed: in
     cuts.load.fill()
     for number in range(1, count + 1):
         try:
-            cuts.once()
+            cuts.once(number)
         except Failure as failure:
             raise Failure(f"cut {number} on {file_system}: {failure}") from None
         if number % 10 == 0:
