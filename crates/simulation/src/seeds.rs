@@ -12,7 +12,7 @@ const TRACE: &str = "SHARDWELL_TEST_TRACE";
 const PASSED: &str = "passed: ";
 const STACK_BYTES: usize = 256 << 20;
 /// Of real time. Only a task that never waits takes so long.
-const LONGEST_SECONDS: u64 = 300;
+const LONGEST_SECONDS: u64 = 120;
 
 /// Gives the run's digest and size, or what went wrong.
 fn play_apart(seed: u64) -> Result<String, String> {

@@ -1,0 +1,98 @@
+"""Shows that the simulator can fail: takes out one safeguard at a time, and says which seed notices."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+COPY = ROOT / "target" / "mutants"
+SEEDS = 2000
+SEEDS_AT_ONCE = 10
+
+# Each has a file, a piece of it, and what takes its place. One build holds them all, and KEPT is false for one.
+MUTANTS = {
+    "shard sync": (
+        "drive/src/shard_files.rs",
+        "match open.file.sync() {",
+        "match if KEPT { open.file.sync() } else { Ok(()) } {",
+    ),
+    "directory sync": (
+        "drive/src/shard_files.rs",
+        "if !open.has_durable_name.load(Relaxed)",
+        "if KEPT && !open.has_durable_name.load(Relaxed)",
+    ),
+    "log sync": ("catalog/src/mirrors/mirror.rs", "tail.file.sync()?;", "if KEPT { tail.file.sync()?; }"),
+    "version check": ("drive/src/shard_files.rs", "if accepts(found)", "if !KEPT || accepts(found)"),
+    "checksum check": (
+        "drive/src/shard_files.rs",
+        "stamp.unseal(first, buffer)",
+        "stamp.unseal_if(KEPT, first, buffer)",
+    ),
+    "+1 in the write quorum": (
+        "erasure/src/layout.rs",
+        "usize::from(self.data == self.parity)",
+        "usize::from(KEPT && self.data == self.parity)",
+    ),
+    "check for readers": (
+        "master/src/work/garbage.rs",
+        "!is_used(shard.chunk, barrier)",
+        "!KEPT || !is_used(shard.chunk, barrier)",
+    ),
+}
+# The simulator checks blocks on the disks with the real `unseal`, so that has to stay whole.
+UNSEAL_IF = """
+impl Stamp {
+    pub fn unseal_if(self, checks: bool, first: u32, blocks: &mut [u8]) -> Result<usize, u32> {
+        if !checks { self.seal(first, blocks); }
+        self.unseal(first, blocks)
+    }
+}
+"""
+
+
+def build() -> str:
+    """Returns the path of the simulator."""
+    shutil.copytree(ROOT, COPY, ignore=shutil.ignore_patterns("target", ".git", "data"), dirs_exist_ok=True)
+    for name, (file, piece, mutated) in MUTANTS.items():
+        path = COPY / "crates" / file
+        text = path.read_text()
+        if text.count(piece) != 1:
+            sys.exit(f"{file} no longer has just one {piece!r}")
+        kept = f'(std::env::var("SHARDWELL_MUTANT").as_deref() != Ok("{name}"))'
+        path.write_text(text.replace(piece, mutated.replace("KEPT", kept)))
+    with (COPY / "crates/drive/src/block.rs").open("a") as block:
+        block.write(UNSEAL_IF)
+    command = ["cargo", "test", "--package", "simulation", "--profile", "simulation", "--no-run"]
+    built = subprocess.run(command, cwd=COPY, capture_output=True, text=True, check=False)
+    found = re.search(r"Executable .*\((.*)\)", built.stderr)
+    return str(COPY / found[1]) if found else sys.exit(built.stderr)
+
+
+def first_failure(simulator: str, mutant: str) -> str | None:
+    for first in range(0, SEEDS, SEEDS_AT_ONCE):
+        environment = os.environ | {
+            "SHARDWELL_MUTANT": mutant,
+            "SHARDWELL_TEST_SEEDS": f"{first}..{first + SEEDS_AT_ONCE}",
+        }
+        run = subprocess.run(
+            [simulator, "nothing_acknowledged_is_lost"], env=environment, capture_output=True, text=True, check=False
+        )
+        if found := re.search(r"seed \d+ failed.{0,140}", run.stdout):
+            return found[0]
+    return None
+
+
+def main() -> None:
+    simulator = build()
+    failures = []
+    for mutant in MUTANTS:
+        failures.append(first_failure(simulator, mutant))
+        print(f"without the {mutant}: {failures[-1] or 'NOT NOTICED'}", flush=True)
+    sys.exit(None in failures)
+
+
+if __name__ == "__main__":
+    main()
