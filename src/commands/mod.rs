@@ -12,6 +12,7 @@ use crate::{environment, state};
 mod bench;
 mod bucket;
 mod catalog;
+mod check;
 mod config;
 mod growth;
 mod object;
@@ -55,6 +56,8 @@ pub enum Command {
     Plan(plan::Plan),
     /// Show health, capacity, what can still fail, and the drives
     Status,
+    /// Compare the catalog with itself and with the drives, and change nothing
+    Check,
     /// Look at one object
     #[command(subcommand)]
     Object(object::Object),
@@ -131,6 +134,7 @@ impl Command {
             match self {
                 Self::Plan(plan) => plan.run(options),
                 Self::Status => status::run(options).await,
+                Self::Check => check::run(options).await,
                 Self::Object(object) => object.run(options).await,
                 Self::Config(config) => config.run(options).await,
                 Self::Bucket(bucket) => bucket.run(options).await,

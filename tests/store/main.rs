@@ -6,6 +6,7 @@ mod atomicity;
 mod bad_input;
 mod browsers;
 mod catalog;
+mod check;
 mod cluster;
 mod collection;
 mod command_line;

@@ -80,6 +80,7 @@ async fn order(master: &Master, call: &str, arguments: &Arguments) -> Outcome<Op
 async fn answer(master: &Arc<Master>, arguments: &Arguments, asker: &Asker<'_>, here: &Here) -> Outcome<Value> {
     match arguments.get(CALL_PARAMETER)? {
         "status" => json(status::report(master, here).await),
+        "check" => json(master.check().await?),
         "object-info" => {
             let name = Name { bucket: arguments.get("bucket")?.into(), key: arguments.get("key")?.into() };
             json(object::report(master, &name, here).await?)

@@ -21,6 +21,7 @@ const CALLS: &[(&str, CallKind, Need)] = &[
     ("status", Read, OnStore(ViewStore)),
     ("config-get", Read, OnStore(ViewStore)),
     ("config-set", Repeatable, OnStore(ManageStore)),
+    ("check", Read, OnStore(ManageStore)),
     ("scrub", Repeatable, OnStore(ManageStore)),
     ("recode", Repeatable, OnStore(ManageStore)),
     ("drive-add", Once, OnStore(ManageStore)),

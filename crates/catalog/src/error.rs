@@ -21,6 +21,8 @@ pub enum CatalogError {
     /// The change may or may not have been made.
     #[error("the catalog has stopped: {0}")]
     Stopped(String),
+    #[error("the catalog changed faster than it could be gone through; try again")]
+    Outrun,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

@@ -15,6 +15,7 @@ mod log;
 mod mirrors;
 mod raft;
 mod tail;
+mod tour;
 mod voter;
 
 pub use batch::Batch;
@@ -23,4 +24,5 @@ pub use error::{CatalogError, OpenError};
 pub use host::{Host, Seating};
 pub use index::{Fjall, Index, IndexEngine, Order, View, Visit};
 pub use mirrors::{Home, Mirroring};
+pub use tour::{Observer, Sight, Tour};
 pub use voter::{Options, VoterStatus};

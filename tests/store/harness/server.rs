@@ -240,6 +240,22 @@ impl Server {
         serde_json::from_str(&self.text(&format!("{line} --json"))).unwrap()
     }
 
+    /// What `check` reports, whether or not it finds faults.
+    pub fn check(&self) -> Value {
+        let Output { status, stdout, stderr } =
+            finish(self.command("check --json").env("SHARDWELL_ENDPOINT", &self.url));
+        let report: Value =
+            serde_json::from_slice(&stdout).unwrap_or_else(|_| panic!("{}", String::from_utf8_lossy(&stderr)));
+        assert_eq!(report["is_sound"], status.success());
+        report
+    }
+
+    #[track_caller]
+    pub fn assert_sound(&self) {
+        let report = self.check();
+        assert_eq!(report["is_sound"], true, "{report:#}");
+    }
+
     pub fn refusal(&self, line: &str) -> String {
         self.site.refusal(&format!("{line} --endpoint {}", self.url))
     }

@@ -13,6 +13,7 @@ use seams::Random;
 use tokio::sync::{Mutex, Notify, Semaphore};
 
 use super::live::LiveIndex;
+use super::trail::{Pinned, Stretch, Trail, Trails};
 use super::{IndexEngine, View};
 use crate::checkpoint::{self, Batches};
 use crate::log::Log;
@@ -34,6 +35,7 @@ pub struct IndexKeeper {
     progress: Mutex<Progress>,
     inline_lookups: Semaphore,
     rebuilt: Notify,
+    pub trails: Trails,
 }
 
 impl IndexKeeper {
@@ -49,6 +51,7 @@ impl IndexKeeper {
             progress: Mutex::default(),
             inline_lookups: Semaphore::new(options.inline_lookups),
             rebuilt: Notify::new(),
+            trails: Trails::default(),
         };
         let last = keeper.log.head().committed;
         let (live, progress) = match keeper.adopt(last).await {
@@ -203,6 +206,7 @@ impl IndexKeeper {
                 && live.apply(batch.clone(), Some(&next)).await.is_some()
             {
                 *progress = next;
+                self.trails.note(&batch);
                 return;
             }
             tokio::time::sleep(RETRY_EVERY).await;
@@ -212,6 +216,12 @@ impl IndexKeeper {
     pub async fn dump(&self) -> Option<(Progress, Batches)> {
         let progress = self.progress.lock().await;
         Some((progress.clone(), self.ensure(&progress).await?.dump()))
+    }
+
+    /// A new view, with what has changed since the trail's last.
+    pub async fn pin(&self, trail: &Trail) -> Option<(Option<Stretch>, Pinned)> {
+        let _progress = tokio::time::timeout(READ_PATIENCE, self.progress.lock()).await.ok()?;
+        Some(trail.restart(self.usable()?))
     }
 
     /// Starts over from a checkpoint that has just been stored.

@@ -76,7 +76,7 @@ impl LiveIndex {
         self.drive.run_unhurried(move |_| Ok(live.check(read(&*live.view())))).await.ok()?
     }
 
-    fn view(&self) -> Box<dyn View> {
+    pub fn view(&self) -> Box<dyn View> {
         self.index.view()
     }
 

@@ -12,9 +12,11 @@ mod fjall;
 mod keeper;
 mod live;
 mod tidying;
+mod trail;
 
 pub use fjall::Fjall;
 pub use keeper::{INDEX_PREFIX, IndexKeeper};
+pub use trail::Trail;
 
 pub trait IndexEngine: Send + Sync {
     /// Opens the index in an existing directory, or starts one there.

@@ -35,6 +35,8 @@ pub struct Board {
     pub(super) audits: Mutex<Audits>,
     pub(super) audited: Notify,
     pub(super) survey: Mutex<Survey>,
+    /// Held by a check, so that only one takes memory at a time.
+    pub checking: tokio::sync::Mutex<()>,
     /// Counts changes of settings and purges, after which what was worked out from them is void.
     pub(super) revision: AtomicU64,
     /// Objects purged since the catalog last shrank.
@@ -79,6 +81,10 @@ impl Board {
     pub(super) fn is_stopped(&self, duty: Duty) -> bool {
         let agenda = self.agenda.lock();
         agenda.paused.contains(&duty) || (duty == Duty::Rebalance && agenda.is_rebalance_cancelled)
+    }
+
+    pub fn is_working_on(&self, chunk: ChunkId) -> bool {
+        self.busy.lock().contains_key(&chunk)
     }
 
     pub(super) fn tasks(&self) -> usize {
