@@ -49,6 +49,7 @@ async fn random_changes_with_rewrites_and_crashes_match_a_map_and_leave_nothing(
             if step % 50 == 49 {
                 assert_eq!(server.s3.keys("bucket", "").await, Vec::from_iter(model.live.keys().cloned()));
                 Samples(model.live.clone().into_iter().collect()).verify(&server.s3).await;
+                assert_eq!(server.check()["inconsistencies"]["examples"], serde_json::json!([]));
             }
         }
         for key in model.live.keys() {
