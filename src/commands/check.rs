@@ -43,6 +43,7 @@ fn describe(Verdict { is_sound, report }: &Verdict) -> String {
         table(["Finding", "Count"], kinds.map(|(name, cases)| [name.into(), cases.count.to_string()])),
     ];
     sections.extend(kinds.iter().filter(|(_, cases)| cases.count > 0).map(|(name, cases)| examples(name, cases)));
+    sections.extend(report.is_held.then(|| format!("Note: {}", admin::HOLD_NOTE)));
     sections.extend(is_sound.then(|| "The store is sound".into()));
     sections.join("\n\n")
 }

@@ -9,6 +9,7 @@ use serde::de::DeserializeOwned;
 
 use crate::{environment, state};
 
+mod backup;
 mod bench;
 mod bucket;
 mod catalog;
@@ -19,6 +20,7 @@ mod object;
 mod output;
 mod plan;
 mod policy;
+mod restore;
 mod secrets;
 mod status;
 mod trash;
@@ -113,7 +115,7 @@ pub enum Command {
     /// List, restore or purge deleted objects
     #[command(subcommand)]
     Trash(trash::Trash),
-    /// Recover the catalog of a cluster that has lost half of its voters
+    /// Back the catalog up, restore it, or recover it when a cluster has lost half of its voters
     #[command(subcommand)]
     Catalog(catalog::Catalog),
     /// Load any S3 endpoint, checking every byte read

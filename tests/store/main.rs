@@ -3,6 +3,7 @@
 
 mod append;
 mod atomicity;
+mod backups;
 mod bad_input;
 mod browsers;
 mod catalog;
@@ -29,6 +30,7 @@ mod quorums;
 mod quotas;
 mod rename;
 mod repair;
+mod restores;
 mod routes;
 mod secrets;
 mod serving;

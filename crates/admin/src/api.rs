@@ -65,6 +65,7 @@ async fn control(master: &Master, arguments: &Arguments, control: Control) -> Ou
 async fn order(master: &Master, call: &str, arguments: &Arguments) -> Outcome<Option<()>> {
     match call {
         "scrub" => master.order_scrub().await,
+        "catalog-release" => master.release_hold().await,
         "recode" => master.order_recode(arguments.get("bucket")?, arguments.get("key")?, false).await,
         "drive-drain" => master.drain_drive(&arguments.json("drive")?).await,
         "node-drain" => master.drain_node(&NodeName::new(arguments.get("node")?)).await,
@@ -81,6 +82,7 @@ async fn answer(master: &Arc<Master>, arguments: &Arguments, asker: &Asker<'_>, 
     match arguments.get(CALL_PARAMETER)? {
         "status" => json(status::report(master, here).await),
         "check" => json(master.check().await?),
+        "catalog-backup" => json(master.backup_piece(arguments.number("ticket")?).await?),
         "object-info" => {
             let name = Name { bucket: arguments.get("bucket")?.into(), key: arguments.get("key")?.into() };
             json(object::report(master, &name, here).await?)

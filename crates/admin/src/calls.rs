@@ -15,6 +15,8 @@ pub enum Need {
     OnPrefix(Action),
     /// `trees` asks for what S3 requests with the same effect would take.
     AsInS3,
+    /// No policy can allow it.
+    Root,
 }
 
 const CALLS: &[(&str, CallKind, Need)] = &[
@@ -33,6 +35,8 @@ const CALLS: &[(&str, CallKind, Need)] = &[
     ("work-resume", Repeatable, OnStore(ManageStore)),
     ("work-cancel", Repeatable, OnStore(ManageStore)),
     ("catalog-recover", Once, OnStore(ManageStore)),
+    ("catalog-backup", Read, Root),
+    ("catalog-release", Repeatable, Root),
     ("object-info", Read, OnScope(InspectObject)),
     ("bucket-set", Repeatable, OnBucket(ConfigureBucket)),
     ("trash-list", Read, OnPrefix(ReadTrash)),

@@ -19,6 +19,6 @@ pub use bucket::BucketReport;
 pub use calls::call_names;
 pub use health::health_check;
 pub use object::{ExtentReport, ObjectReport, ShardReport};
-pub use status::{DriveReport, NodeReport, SetReport, StatusReport, WorkReport};
+pub use status::{DriveReport, HOLD_NOTE, NodeReport, SetReport, StatusReport, WorkReport};
 pub use trash::{PurgeReport, RestoreReport, TrashEntry};
 pub use trees::{SnapshotEntry, TreeReport};

@@ -1,6 +1,6 @@
 //! Asking `access::decide` about an admin call.
 
-use access::{Action, Caller, Client, Facts, Question, Resource, Subject, Truth, decide};
+use access::{Action, Caller, Client, Facts, Question, Resource, Subject, Truth, UserId, decide};
 use http::HeaderMap;
 use master::{Author, Bucket, MasterError, Scope};
 
@@ -32,6 +32,8 @@ impl Asker<'_> {
         let scope = Scope { bucket, key };
         let (action, resource) = match need {
             Need::AsInS3 => return Ok(()),
+            Need::Root if self.caller.user == UserId::ROOT && !self.caller.is_temporary => return Ok(()),
+            Need::Root => return Err(MasterError::Denied("only the root key may make this call".into())),
             Need::OnStore(action) => (action, Resource::Store),
             Need::OnBucket(action) => (action, Resource::Bucket(&scope.bucket)),
             Need::OnScope(action) => (action, resource_of(&scope)),

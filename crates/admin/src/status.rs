@@ -12,6 +12,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::Here;
 
+pub const HOLD_NOTE: &str =
+    "the catalog was restored from a backup, and no shard file is deleted until `shardwell catalog release --yes`";
+
 #[derive(Default, Serialize, Deserialize)]
 pub struct StatusReport {
     pub health: String,
@@ -23,6 +26,8 @@ pub struct StatusReport {
     pub can_lose_and_write: Option<Margin>,
     /// What an operator should know or do.
     pub notes: Vec<String>,
+    /// A restore keeps every file from being deleted.
+    pub is_held: bool,
     pub objects: u64,
     pub live_bytes: u64,
     pub trash_bytes: u64,
@@ -227,9 +232,10 @@ fn of_open_store(health: &Health, here: &Here) -> StatusReport {
         state: state(&node.problem),
         is_voter: node.votes,
     };
+    notes.extend(health.is_held.then(|| HOLD_NOTE.into()));
     if health.unknown_files > 0 {
         let files = health.unknown_files;
-        notes.push(format!("{files} shard files are newer than the catalog, which may be an old copy; nothing is deleted while they are there"));
+        notes.push(format!("{files} shard files are newer than the catalog, which may be an old copy; nothing is deleted while they are there, or until `shardwell catalog release --yes`"));
     }
     let file_system = |drive: &DriveHealth| (drive.member.location.node.clone(), drive.space.file_system);
     let mut sharers: BTreeMap<_, u64> = BTreeMap::new();
@@ -255,6 +261,7 @@ fn of_open_store(health: &Health, here: &Here) -> StatusReport {
         can_lose: health.can_lose,
         can_lose_and_write: health.can_lose_and_write,
         notes,
+        is_held: health.is_held,
         objects: health.objects,
         live_bytes: health.live_bytes,
         trash_bytes: health.trash_bytes,

@@ -30,11 +30,11 @@ impl Batch {
         self.0.len()
     }
 
-    pub(crate) fn compress(&self) -> Vec<u8> {
+    pub fn compress(&self) -> Vec<u8> {
         lz4_flex::compress_prepend_size(&self.0)
     }
 
-    pub(crate) fn decompress(bytes: &[u8]) -> Option<Self> {
+    pub fn decompress(bytes: &[u8]) -> Option<Self> {
         lz4_flex::decompress_size_prepended(bytes).ok().map(Self)
     }
 

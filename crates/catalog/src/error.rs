@@ -23,6 +23,8 @@ pub enum CatalogError {
     Stopped(String),
     #[error("the catalog changed faster than it could be gone through; try again")]
     Outrun,
+    #[error("the catalog was not restored: {0}")]
+    NotRestored(String),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

@@ -13,23 +13,40 @@ pub struct BucketId(pub(crate) u64);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct ObjectId(pub u64);
 
+pub const IDS_PER_MILLISECOND: u64 = 1000;
+
 /// An id means nothing outside this process until a commit, and each commit reserves all ids given out so far.
 pub struct Ids {
     next: AtomicU64,
     /// Ranges that this catalog never gave out. The last is the one that this run skipped.
     gaps: Vec<Range<u64>>,
+    /// Gaps below this no longer count.
+    claimed_below: AtomicU64,
 }
 
 impl Ids {
     /// Starting no lower than the clock keeps ids fresh even when the catalog is an old copy.
     pub fn resume(reserved: u64, mut gaps: Vec<Range<u64>>, now: Timestamp) -> Self {
-        let first = reserved.max(now.millis() * 1000);
+        let first = reserved.max(now.millis() * IDS_PER_MILLISECOND);
         gaps.push(reserved..first);
-        Self { next: AtomicU64::new(first), gaps }
+        Self { next: AtomicU64::new(first), gaps, claimed_below: AtomicU64::new(0) }
     }
 
     pub fn next(&self) -> u64 {
         self.next.fetch_add(1, Relaxed)
+    }
+
+    /// Returns the first.
+    pub fn next_many(&self, count: u64) -> u64 {
+        self.next.fetch_add(count, Relaxed)
+    }
+
+    pub fn skip_past(&self, id: u64) {
+        self.next.fetch_max(id + 1, Relaxed);
+    }
+
+    pub fn claim_below(&self, id: u64) {
+        self.claimed_below.store(id, Relaxed);
     }
 
     pub fn unused_from(&self) -> u64 {
@@ -42,6 +59,7 @@ impl Ids {
 
     /// A file with any other id was made under a catalog that knew more than this one.
     pub fn has_issued(&self, id: u64) -> bool {
-        id < self.unused_from() && !self.gaps.iter().any(|gap| gap.contains(&id))
+        let is_claimed = id < self.claimed_below.load(Relaxed);
+        is_claimed || (id < self.unused_from() && !self.gaps.iter().any(|gap| gap.contains(&id)))
     }
 }

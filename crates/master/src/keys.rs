@@ -11,6 +11,7 @@ pub const FORMAT: &[u8] = b"F";
 pub const TOPOLOGY: &[u8] = b"T";
 pub const COUNTERS: &[u8] = b"N";
 pub const ID_GAPS: &[u8] = b"I";
+pub const RESTORES: &[u8] = b"R";
 pub const AGENDA: &[u8] = b"W";
 pub const CHUNKS: &[u8] = b"c";
 pub const SETTINGS: &[u8] = b"s";

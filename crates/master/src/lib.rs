@@ -6,11 +6,13 @@
 //! - `fleet`: pools and drives, from the first format on, and their health.
 //! - `plan`: pure functions that decide placement, repair and rebalancing.
 //! - `work`: the background tasks that carry plans out, and collection.
+//! - `backup`: backing the catalog up, and restoring it.
 //! - `check`: comparing the catalog with itself and with the drives.
 //! - `commit`: the one task that writes to the catalog.
 //! - `cluster`: how gateways reach a master on another node, and how a node becomes master.
 
 mod accounts;
+mod backup;
 mod check;
 mod cluster;
 mod commit;
@@ -33,6 +35,7 @@ pub use accounts::{
     AccessKey, Credential, Credentials, Directory, EncryptionKey, Group, Holder, KeyRing, NewKey, Person, Revision,
     Root, SealingKey, Session, User, WebhookState,
 };
+pub use backup::{BackupError, BackupHeader, BackupPiece, RestoreError, RestoreSummary, verify_backup};
 pub use check::{Cases, CheckReport};
 pub use cluster::CallKind;
 pub use error::{MasterError, StartError};

@@ -15,6 +15,7 @@ use tokio::sync::{Notify, mpsc};
 
 use crate::StartError;
 use crate::accounts::{Accounts, Root};
+use crate::backup::Restores;
 use crate::cluster::{Answers, Gateways};
 use crate::commit::{Change, Counters, Proposal, QUEUED_CHANGES, Totals};
 use crate::epochs::Epochs;
@@ -79,6 +80,7 @@ struct Loaded {
     leased: Vec<ChunkId>,
     id_gaps: Vec<Range<u64>>,
     agenda: Agenda,
+    restores: Restores,
 }
 
 impl Loaded {
@@ -101,6 +103,7 @@ impl Loaded {
             census: Census::read(view)?,
             id_gaps: record::all(view, keys::ID_GAPS)?.into_iter().map(|(_, gap)| gap).collect(),
             agenda: record::get(view, keys::AGENDA)?.unwrap_or_default(),
+            restores: record::get(view, keys::RESTORES)?.unwrap_or_default(),
             leased: leased.map(|(key, ())| ChunkId(keys::last_number(&key))).collect(),
         })
     }
@@ -123,8 +126,11 @@ impl Master {
         let loaded = catalog.scan(Loaded::read).await.map_err(MasterError::from)?;
         let leases = Leases::inherit(loaded.leased, drives.peers.name().is_in_cluster());
         let (proposals, queue) = mpsc::channel(QUEUED_CHANGES);
+        let ids =
+            Ids::resume(loaded.counters.reserved_ids, loaded.id_gaps, loaded.restores.ahead_of(seams.clock.now()));
+        ids.claim_below(loaded.restores.claimed_below);
         let master = Arc::new(Self {
-            ids: Ids::resume(loaded.counters.reserved_ids, loaded.id_gaps, seams.clock.now()),
+            ids,
             readers: Readers::of(catalog.tenure),
             gateways: Gateways::new(&loaded.topology),
             answers: loaded.answers,
@@ -154,7 +160,7 @@ impl Master {
             leases: leases.into(),
             presence: Mutex::default(),
 
-            work: Board::new(loaded.agenda),
+            work: Board::new(loaded.agenda, loaded.restores),
             has_reports: Notify::new(),
             has_notices: Notify::new(),
         });

@@ -6,3 +6,4 @@ mod growth;
 mod half_quorum;
 mod partitions;
 mod requests;
+mod restores;

@@ -108,6 +108,20 @@ impl Site {
         String::from_utf8(stderr).unwrap()
     }
 
+    /// What a command that needs no server prints.
+    pub fn output(&self, line: &str) -> String {
+        let Output { status, stdout, stderr } = finish(&mut self.command(line));
+        assert!(status.success(), "`{line}` failed: {}", String::from_utf8_lossy(&stderr));
+        String::from_utf8(stdout).unwrap()
+    }
+
+    /// The paths in the catalog's directories of these drives whose names start so.
+    pub fn catalog_files(&self, drives: impl IntoIterator<Item = usize>, start: &str) -> Vec<PathBuf> {
+        let entries = drives.into_iter().flat_map(|drive| fs::read_dir(self.drive(drive).join("catalog"))).flatten();
+        let wanted = entries.flatten().filter(|entry| entry.file_name().to_string_lossy().starts_with(start));
+        wanted.map(|entry| entry.path()).collect()
+    }
+
     /// Returns once the server listens, which it does before its store is open.
     pub async fn launch(&self, line: &str) -> Server {
         let log = self.path(format!("log{}", self.runs.fetch_add(1, Relaxed)));

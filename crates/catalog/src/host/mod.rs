@@ -1,7 +1,7 @@
 //! A node's part in keeping the catalog.
 //!
 //! It runs the node's voter, if it has one, and posts how that stands. `mandate` decides when this node is master,
-//! `seating` changes who votes, and `recovery` starts a new group.
+//! `seating` changes who votes, and `recovery` and `restoring` start a new group.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -21,6 +21,7 @@ use crate::{Catalog, Mirroring, OpenError, Options, Seat, VoterStatus};
 mod calls;
 mod mandate;
 mod recovery;
+mod restoring;
 mod seating;
 
 pub(crate) use calls::Call;

@@ -14,7 +14,7 @@ use crate::OpenError;
 use crate::frame::{self, Parsed};
 use crate::raft::{Era, VoterId};
 
-const LIST_PREFIX: &str = "mirrors-";
+pub const LIST_PREFIX: &str = "mirrors-";
 
 /// The erasure set that holds a voter's log.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

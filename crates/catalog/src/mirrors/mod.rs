@@ -19,6 +19,7 @@ mod draft;
 mod files;
 mod list;
 mod mirror;
+mod replaced;
 mod roster;
 mod upkeep;
 

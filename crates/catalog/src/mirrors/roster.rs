@@ -45,6 +45,10 @@ impl Roster {
         &self.list.mirrors
     }
 
+    pub fn era(&self) -> Era {
+        self.list.era
+    }
+
     /// The next list will say so.
     pub fn set_era(&mut self, era: Era) {
         self.counts &= std::mem::replace(&mut self.list.era, era) == era;

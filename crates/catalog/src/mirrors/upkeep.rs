@@ -20,8 +20,11 @@ impl Mirrors {
         let mut roster = self.roster.lock().await;
         let Some(current) = self.settle(&mut roster).await else { return false };
         roster.spread().await;
+        let era = roster.era();
         drop(roster);
-        self.sweep(&current).await;
+        if super::replaced::set_aside(self.drives.online(), era).await {
+            self.sweep(&current).await;
+        }
         current.len() >= self.wanted().copies
     }
 

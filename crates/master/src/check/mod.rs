@@ -36,6 +36,8 @@ pub struct CheckReport {
     pub unknown_files: Cases,
     /// Where the catalog disagrees with itself.
     pub inconsistencies: Cases,
+    /// A restore keeps every file from being deleted.
+    pub is_held: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -71,7 +73,7 @@ impl Master {
     /// It reads each shard's header and length, and leaves the blocks to scrub.
     pub async fn check(&self) -> Result<CheckReport, MasterError> {
         let _alone = self.work.checking.lock().await;
-        let mut report = CheckReport::default();
+        let mut report = CheckReport { is_held: self.work.is_held(), ..CheckReport::default() };
         let lost = self.check_shards(&mut report).await?;
         let report = self.check_records(report, lost).await?;
         // To a master that has been deposed, its successor's work would look like faults.

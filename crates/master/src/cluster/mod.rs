@@ -24,6 +24,7 @@ mod join;
 mod office;
 mod route;
 mod tickets;
+mod visit;
 
 pub use calls::{Call, Kind as CallKind};
 pub use gateways::Gateways;

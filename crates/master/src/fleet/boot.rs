@@ -55,6 +55,14 @@ impl Boot {
     /// Opens the node's store, after waiting for as long as too few drives or nodes are there. Ends only in failure.
     pub async fn run(self) -> Result<Infallible, StartError> {
         self.settings_over(&Settings::default())?;
+        let (drives, host) = self.equip();
+        match self.peers.name().is_in_cluster() {
+            true => self.run_in_cluster(drives, host).await,
+            false => self.run_alone(drives, host).await,
+        }
+    }
+
+    pub(crate) fn equip(&self) -> (Arc<AllDrives>, Arc<Host>) {
         let open_shards = (self.open_shards / self.own_paths().count().max(1)).max(4);
         let (disk, name, buffers) = (self.seams.disk.clone(), self.peers.name().clone(), self.buffers.clone());
         let drives =
@@ -67,10 +75,7 @@ impl Boot {
             inline_lookups: self.threads - 1,
             stop: self.stop.clone(),
         });
-        match self.peers.name().is_in_cluster() {
-            true => self.run_in_cluster(drives, host).await,
-            false => self.run_alone(drives, host).await,
-        }
+        (drives, host)
     }
 
     async fn run_alone(&self, drives: Arc<AllDrives>, host: Arc<Host>) -> Result<Infallible, StartError> {

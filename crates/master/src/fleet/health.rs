@@ -42,6 +42,8 @@ pub struct Health {
     pub reclaimable_bytes: u64,
     /// Shard files that this catalog never made. While there are any, nothing is deleted.
     pub unknown_files: usize,
+    /// Nor is anything while a restore's hold lasts.
+    pub is_held: bool,
     /// Of all voters together.
     pub mirrors: usize,
     pub wanted_mirrors: usize,
@@ -204,6 +206,7 @@ impl Master {
             trash_bytes: totals.trash_bytes as u64,
             reclaimable_bytes,
             unknown_files: self.work.unknown_files(),
+            is_held: self.work.is_held(),
             mirrors,
             wanted_mirrors,
         }

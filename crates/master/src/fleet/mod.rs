@@ -20,4 +20,6 @@ pub use health::{DriveHealth, Health, NodeHealth, SetHealth, State};
 pub use margins::Quorums;
 pub use pools::CommandLine;
 pub use presence::Presence;
-pub use topology::{Member, Membership, Topology};
+pub use roll_call::seen;
+pub use topology::{Member, Membership, Pool, Topology};
+pub use voters::{asked_parity, mirroring};

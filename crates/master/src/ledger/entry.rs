@@ -83,6 +83,11 @@ pub enum ChunkEdit {
         generation: Generation,
         shares: u32,
     },
+    /// A restored catalog has found later files of the same shards.
+    Reunited {
+        old: Chunk,
+        new: Chunk,
+    },
     Drop,
 }
 
@@ -106,6 +111,7 @@ impl ChunkEdit {
                 let is_weaker = chunk.configured.parity() < record.chunk.configured.parity();
                 is_ordered(generation.map, chunk) && (!is_weaker || *shares == record.shares)
             }
+            Self::Reunited { old, .. } => is_sealed && record.chunk == *old,
             Self::Drop => is_sealed && record.usage.references == 0,
         }
     }
@@ -173,6 +179,7 @@ impl ChunkEdit {
                 rebuilt.for_each(|(shard, new)| *shard = *new);
                 record.target = None;
             }
+            Self::Reunited { new, .. } => *chunk = new.clone(),
             Self::Rewritten { chunk: new, generation, .. } => {
                 (*chunk, record.generation, record.target) = (new.clone(), Some(*generation), None);
             }

@@ -81,7 +81,8 @@ impl Master {
         self.commit_own(Change::editing(chunk, ChunkEdit::Revoke { above })).await?;
         let Some(record) = self.chunk_record(chunk).await? else { return Ok(()) };
         let shards = 0..record.chunk.shards.len();
-        let took = join_all(shards.map(|index| self.raise(&record, index, ending == Ending::Released))).await;
+        let trims = ending == Ending::Released && !self.work.is_held();
+        let took = join_all(shards.map(|index| self.raise(&record, index, trims))).await;
         self.record_damage().await?;
         let needed = match ending {
             Ending::Overtaken(_) => {

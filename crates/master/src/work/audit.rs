@@ -62,7 +62,15 @@ impl Board {
     /// Unknown files mean that the catalog is an old copy, and so cannot prove anything to be garbage.
     pub(super) fn may_delete(&self) -> bool {
         let audits = self.audits.lock();
-        audits.has_seen_all && audits.unknown.is_empty()
+        audits.has_seen_all && audits.unknown.is_empty() && !self.is_held()
+    }
+
+    /// For the end of a hold: unknown files have become garbage, and some garbage has become shards again.
+    pub fn audit_afresh(&self) {
+        *self.garbage.lock() = Default::default();
+        let mut audits = self.audits.lock();
+        audits.unknown.clear();
+        audits.checked.clear();
     }
 }
 

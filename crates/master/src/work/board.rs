@@ -14,6 +14,7 @@ use super::Agenda;
 use super::audit::Audits;
 use super::findings::Survey;
 use super::garbage::Garbage;
+use crate::backup::{Backups, Restores};
 use crate::{Duty, Master};
 
 /// The pace of a duty is measured anew after a break this long.
@@ -23,7 +24,7 @@ const BLOCKED_AFTER: Duration = Duration::from_secs(10);
 #[derive(Default)]
 pub struct Board {
     pub(super) agenda: Mutex<Agenda>,
-    pub(super) editing: tokio::sync::Mutex<()>,
+    pub editing: tokio::sync::Mutex<()>,
     /// The chunks that are being worked on.
     pub(super) busy: Mutex<HashMap<ChunkId, Duty>>,
     meters: Mutex<BTreeMap<Duty, Meter>>,
@@ -37,6 +38,8 @@ pub struct Board {
     pub(super) survey: Mutex<Survey>,
     /// Held by a check, so that only one takes memory at a time.
     pub checking: tokio::sync::Mutex<()>,
+    pub backups: Backups,
+    pub restores: Mutex<Restores>,
     /// Counts changes of settings and purges, after which what was worked out from them is void.
     pub(super) revision: AtomicU64,
     /// Objects purged since the catalog last shrank.
@@ -70,8 +73,13 @@ impl Drop for Claim {
 }
 
 impl Board {
-    pub fn new(agenda: Agenda) -> Self {
-        Self { agenda: Mutex::new(agenda), ..Self::default() }
+    pub fn new(agenda: Agenda, restores: Restores) -> Self {
+        Self { agenda: Mutex::new(agenda), restores: Mutex::new(restores), ..Self::default() }
+    }
+
+    /// Since a restore, no file may be deleted or cut.
+    pub fn is_held(&self) -> bool {
+        self.restores.lock().hold.is_some()
     }
 
     pub fn reconsider(&self) {

@@ -22,6 +22,7 @@ mod pace;
 mod progress;
 mod readers;
 mod recode;
+mod reunion;
 mod scheduler;
 mod scrub;
 mod tasks;
@@ -53,6 +54,7 @@ impl Worker {
         master.spawn(worker.clone().expire());
         master.spawn(worker.clone().apply_lifecycle_rules());
         master.spawn(worker.clone().notify());
+        master.spawn(worker.clone().reunite());
         master.spawn(worker.delete_garbage());
     }
 }
