@@ -15,6 +15,7 @@ mod crashes;
 mod directories;
 mod encryption;
 mod events;
+mod formats;
 mod growth;
 mod harness;
 mod layouts;
