@@ -9,15 +9,18 @@ use serde::de::DeserializeOwned;
 
 use crate::{environment, state};
 
+mod backup;
 mod bench;
 mod bucket;
 mod catalog;
+mod check;
 mod config;
 mod growth;
 mod object;
 mod output;
 mod plan;
 mod policy;
+mod restore;
 mod secrets;
 mod status;
 mod trash;
@@ -55,6 +58,8 @@ pub enum Command {
     Plan(plan::Plan),
     /// Show health, capacity, what can still fail, and the drives
     Status,
+    /// Compare the catalog with itself and with the drives, and change nothing
+    Check,
     /// Look at one object
     #[command(subcommand)]
     Object(object::Object),
@@ -110,7 +115,7 @@ pub enum Command {
     /// List, restore or purge deleted objects
     #[command(subcommand)]
     Trash(trash::Trash),
-    /// Recover the catalog of a cluster that has lost half of its voters
+    /// Back the catalog up, restore it, or recover it when a cluster has lost half of its voters
     #[command(subcommand)]
     Catalog(catalog::Catalog),
     /// Load any S3 endpoint, checking every byte read
@@ -131,6 +136,7 @@ impl Command {
             match self {
                 Self::Plan(plan) => plan.run(options),
                 Self::Status => status::run(options).await,
+                Self::Check => check::run(options).await,
                 Self::Object(object) => object.run(options).await,
                 Self::Config(config) => config.run(options).await,
                 Self::Bucket(bucket) => bucket.run(options).await,

@@ -3,9 +3,11 @@
 
 mod append;
 mod atomicity;
+mod backups;
 mod bad_input;
 mod browsers;
 mod catalog;
+mod check;
 mod cluster;
 mod collection;
 mod command_line;
@@ -13,6 +15,7 @@ mod crashes;
 mod directories;
 mod encryption;
 mod events;
+mod formats;
 mod growth;
 mod harness;
 mod layouts;
@@ -28,6 +31,7 @@ mod quorums;
 mod quotas;
 mod rename;
 mod repair;
+mod restores;
 mod routes;
 mod secrets;
 mod serving;

@@ -21,6 +21,10 @@ pub enum CatalogError {
     /// The change may or may not have been made.
     #[error("the catalog has stopped: {0}")]
     Stopped(String),
+    #[error("the catalog changed faster than it could be gone through; try again")]
+    Outrun,
+    #[error("the catalog was not restored: {0}")]
+    NotRestored(String),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

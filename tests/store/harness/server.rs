@@ -108,6 +108,20 @@ impl Site {
         String::from_utf8(stderr).unwrap()
     }
 
+    /// What a command that needs no server prints.
+    pub fn output(&self, line: &str) -> String {
+        let Output { status, stdout, stderr } = finish(&mut self.command(line));
+        assert!(status.success(), "`{line}` failed: {}", String::from_utf8_lossy(&stderr));
+        String::from_utf8(stdout).unwrap()
+    }
+
+    /// The paths in the catalog's directories of these drives whose names start so.
+    pub fn catalog_files(&self, drives: impl IntoIterator<Item = usize>, start: &str) -> Vec<PathBuf> {
+        let entries = drives.into_iter().flat_map(|drive| fs::read_dir(self.drive(drive).join("catalog"))).flatten();
+        let wanted = entries.flatten().filter(|entry| entry.file_name().to_string_lossy().starts_with(start));
+        wanted.map(|entry| entry.path()).collect()
+    }
+
     /// Returns once the server listens, which it does before its store is open.
     pub async fn launch(&self, line: &str) -> Server {
         let log = self.path(format!("log{}", self.runs.fetch_add(1, Relaxed)));
@@ -238,6 +252,22 @@ impl Server {
 
     pub fn json(&self, line: &str) -> Value {
         serde_json::from_str(&self.text(&format!("{line} --json"))).unwrap()
+    }
+
+    /// What `check` reports, whether or not it finds faults.
+    pub fn check(&self) -> Value {
+        let Output { status, stdout, stderr } =
+            finish(self.command("check --json").env("SHARDWELL_ENDPOINT", &self.url));
+        let report: Value =
+            serde_json::from_slice(&stdout).unwrap_or_else(|_| panic!("{}", String::from_utf8_lossy(&stderr)));
+        assert_eq!(report["is_sound"], status.success());
+        report
+    }
+
+    #[track_caller]
+    pub fn assert_sound(&self) {
+        let report = self.check();
+        assert_eq!(report["is_sound"], true, "{report:#}");
     }
 
     pub fn refusal(&self, line: &str) -> String {
