@@ -1,1 +1,23 @@
-//! Seeds that have failed.
+//! Each seed that has failed, under the name of what it found.
+//!
+//! A seed keeps its scenario. The order of its events changes with the code.
+
+macro_rules! regressions {
+    ($($name:ident: $($seed:literal),+;)*) => {$(
+        #[test]
+        fn $name() {
+            crate::seeds::assert_clean([$($seed),+].into_iter());
+        }
+    )*};
+}
+
+regressions! {
+    a_flipped_bit_does_not_give_a_drive_another_identity: 91, 218, 228, 229, 235;
+    a_voter_that_has_lost_its_drives_does_not_stand_in: 140, 152, 236;
+    a_frame_whose_sync_failed_is_written_again: 186;
+    a_drive_whose_adding_is_in_doubt_takes_no_other_drives_place: 205;
+    an_entry_that_waits_for_an_index_does_not_keep_mirrors_from_returning: 328, 550, 661;
+    a_hole_in_the_only_mirror_is_mended: 608;
+    an_index_with_nowhere_to_go_stays_on_a_leaving_drive: 620;
+    the_simulator_never_wipes_the_last_drive: 490;
+}

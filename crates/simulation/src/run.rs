@@ -166,6 +166,10 @@ impl Run {
             .iter()
             .find_map(|piece| inspection::lack_of_shards(&self.0.stage.volumes, piece))
             .inspect(|lack| fail(lack));
+        let report = self.require("check itself", |client| async move { client.check().await.map_err(text) });
+        if !report.is_sound() {
+            fail(format!("the store is called healthy, and its check finds {report:?}"));
+        }
         self.0.stage.damage.lock().forgive();
     }
 

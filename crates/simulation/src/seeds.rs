@@ -1,8 +1,8 @@
 //! Running seeds, each in a process of its own: tokio's choices also depend on how many runtimes a process has had.
 
-use std::ops::Range;
 use std::process::Command;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use parking_lot::Mutex;
 
 use crate::{entropy, run, world};
 
@@ -28,10 +28,10 @@ fn play_apart(seed: u64) -> Result<String, String> {
     line(PASSED).ok_or_else(|| format!("seed {seed} {}", failure()))
 }
 
-pub fn assert_clean(seeds: Range<u64>) {
-    let (next, threads) = (AtomicU64::new(seeds.start), std::thread::available_parallelism().map_or(1, usize::from));
+pub fn assert_clean(seeds: impl Iterator<Item = u64> + Send) {
+    let (seeds, threads) = (Mutex::new(seeds), std::thread::available_parallelism().map_or(1, usize::from));
     let work = || {
-        let own = std::iter::repeat_with(|| next.fetch_add(1, Relaxed)).take_while(|seed| seeds.contains(seed));
+        let own = std::iter::from_fn(|| seeds.lock().next());
         own.filter_map(|seed| play_apart(seed).err()).inspect(|failure| println!("{failure}")).count()
     };
     let failures: usize = std::thread::scope(|scope| {
@@ -64,7 +64,7 @@ fn one_seed() {
 fn nothing_acknowledged_is_lost() {
     let asked = std::env::var(SEEDS).unwrap_or("0..12".into());
     let (first, end) = asked.split_once("..").unwrap_or(("0", &asked));
-    assert_clean(first.parse().expect("give N or FIRST..END")..end.parse().expect("give N or FIRST..END"));
+    assert_clean(first.parse::<u64>().expect("give N or FIRST..END")..end.parse().expect("give N or FIRST..END"));
 }
 
 #[test]

@@ -167,13 +167,14 @@ impl IndexKeeper {
         if let Some((live, built)) = self.rebuild(progress.applied).await
             && built.applied == progress.applied
         {
-            *self.live.write() = Some(live); }
+            *self.live.write() = Some(live);
+        }
     }
 
     /// A new index has none of the old one's journal and deleted keys. Commits wait meanwhile.
     pub async fn shrink(&self) {
         self.renew(&*self.progress.lock().await).await;
-self.mirrors.needs_upkeep.notify_one();
+        self.mirrors.needs_upkeep.notify_one();
     }
 
     /// Replaces a failed index and removes old ones. True if there is a usable one where it should be.
@@ -181,16 +182,20 @@ self.mirrors.needs_upkeep.notify_one();
         // An entry that waits for an index may be waiting for the mirrors' upkeep, which follows this.
         let Ok(progress) = tokio::time::timeout(RETRY_EVERY, self.progress.lock()).await else { return false };
         let leaving = self.mirrors.wanted().home.leaving;
-let has_to_move = || {
-self.drive().is_some_and(|drive| leaving.contains(&drive)) && self.drives.online().iter().any(|drive| !leaving.contains(&drive.id()))
-};
-if has_to_move() { self.renew(&progress).await; }
+        let has_to_move = || {
+            self.drive().is_some_and(|drive| leaving.contains(&drive))
+                && self.drives.online().iter().any(|drive| !leaving.contains(&drive.id()))
+        };
+        if has_to_move() {
+            self.renew(&progress).await;
+        }
         let Some(live) = self.ensure(&progress).await else { return false };
         let keep = |id| (id == live.drive.id()).then(|| live.name.clone());
         let sweeps: Vec<_> =
             self.drives.online().iter().map(|d| remove_others(d, INDEX_PREFIX.into(), keep(d.id()))).collect();
         drop(progress);
-        join_all(sweeps).await; !has_to_move()
+        join_all(sweeps).await;
+        !has_to_move()
     }
 
     pub async fn progress(&self) -> Progress {

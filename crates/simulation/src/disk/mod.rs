@@ -39,7 +39,7 @@ struct Access {
 
 struct OpenDirectory {
     access: Access,
-    lock: Mutex<Option<Arc<Arc<Life>>>>,
+    lock: Mutex<Option<Arc<Access>>>,
 }
 
 struct OpenFile {
@@ -143,9 +143,9 @@ impl Directory for OpenDirectory {
 
     fn try_lock(&self) -> io::Result<bool> {
         let mut state = self.access.call(Call::Read)?;
-        let is_free = state.lock.upgrade().is_none_or(|holder| holder.is_over());
+        let is_free = state.lock.upgrade().is_none_or(|holder| holder.life.is_over());
         if is_free {
-            state.lock = Arc::downgrade(self.lock.lock().insert(Arc::new(self.access.life.clone())));
+            state.lock = Arc::downgrade(self.lock.lock().insert(Arc::new(self.access.clone())));
         }
         Ok(is_free)
     }

@@ -6,7 +6,7 @@ use drive::Location;
 use parking_lot::Mutex;
 
 use super::file_system::{FileSystem, Inode, PAGE_BYTES};
-use crate::machine::Life;
+
 use crate::world::{chance, pick};
 
 const IDENTITY_FILE: &str = "shardwell.json";
@@ -24,7 +24,7 @@ pub struct State {
     pub is_present: bool,
     /// What was opened under an earlier number fails.
     pub insertion: u32,
-    pub lock: Weak<Arc<Life>>,
+    pub(super) lock: Weak<super::Access>,
     pub trouble: Trouble,
     pub has_been_low: bool,
     /// It is on the command line, or the operator has tried to add it.

@@ -134,13 +134,23 @@ impl Client {
         self.on_master(CallKind::Once, drain).await
     }
 
+    /// The catalog must agree with itself at any time.
+    pub async fn check(&self) -> Outcome<master::CheckReport> {
+        let report = self.hear(self.on_master(CallKind::Read, |master| async move { master.check().await })).await?;
+        if report.inconsistencies.count > 0 {
+            crate::world::fail(format!("the catalog disagrees with itself: {:?}", report.inconsistencies));
+        }
+        Ok(report)
+    }
+
     pub async fn keep_operating(self, stop: CancellationToken) {
         while stop.run_until_cancelled(rest(1500 * self.stage.scenario.nodes as u64)).await.is_some() {
             let outcome = match fastrand::u32(..100) {
                 0..30 => self.recode().await,
                 30..50 => self.add(&[pick(self.stage.spares())], false).await,
                 50..60 if self.stage.scenario.set_size() <= 6 => self.add(self.stage.pool(1), true).await,
-                50..90 => self.drain().await,
+                50..85 => self.drain().await,
+                85..92 => self.check().await.map(drop),
                 _ => self.on_master(CallKind::Once, |master| async move { master.order_scrub().await }).await,
             };
             outcome.unwrap_or_else(|error| tracing::info!("the operator is told: {error}"));
