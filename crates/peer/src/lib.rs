@@ -12,6 +12,7 @@ mod frame;
 mod link;
 mod message;
 mod name;
+mod password;
 mod peers;
 #[cfg(test)]
 mod tests;
@@ -22,5 +23,6 @@ pub use desk::{Desk, Pigeonhole};
 pub use link::{Gone, Lane, Link};
 pub use message::{Message, Received, Reply, Service, Topic};
 pub use name::NodeName;
+pub use password::key_of_password;
 pub use peers::Peers;
 pub use trust::{FIRST_BYTE, Trust};

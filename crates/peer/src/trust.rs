@@ -38,9 +38,7 @@ pub struct Trust {
 impl Trust {
     /// Takes a moment. Anyone may see the public key, so each guess at the password must cost as much.
     pub fn new(user: &str, password: &str) -> Self {
-        let (mut seed, salt) = ([0; 32], format!("shardwell nodes of {user}"));
-        let derived = argon2::Argon2::default().hash_password_into(password.as_bytes(), salt.as_bytes(), &mut seed);
-        derived.expect("the salt is long enough");
+        let seed = crate::key_of_password(password, format!("shardwell nodes of {user}").as_bytes());
         Self::of_seed(seed).expect("any seed is a key")
     }
 

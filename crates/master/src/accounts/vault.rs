@@ -49,12 +49,7 @@ impl SealingKey {
     }
 
     fn of_password(password: &str, salt: &[u8]) -> Self {
-        let mut key = [0; 32];
-        let cost = argon2::Params::new(19 << 10, 2, 1, None).expect("these are the usual costs");
-        argon2::Argon2::from(cost)
-            .hash_password_into(password.as_bytes(), salt, &mut key)
-            .expect("the salt is long enough");
-        Self::new(&key)
+        Self::new(&peer::key_of_password(password, salt))
     }
 
     /// It opens only for the same `purpose`.
