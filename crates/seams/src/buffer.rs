@@ -7,15 +7,17 @@ use std::collections::BTreeMap;
 use std::io;
 use std::ops::{Deref, DerefMut, Range};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use bytes::Bytes;
-use memmap2::{Advice, MmapOptions, MmapRaw};
+use memmap2::{Advice, MmapOptions, MmapRaw, UncheckedAdvice};
 use parking_lot::Mutex;
 
 use crate::DIRECT_ALIGN_BYTES;
 
 /// Up to here the allocator is quicker than the arena's lock.
 const HEAP_BYTES: usize = 12 << 10;
+const HUGE_PAGE_BYTES: usize = 2 << 20;
 
 /// Never refuses or waits: callers keep to their own budgets, and what the arena cannot hold goes on the heap.
 #[derive(Clone)]
@@ -25,6 +27,8 @@ struct Arena {
     memory: MmapRaw,
     /// Lengths of the free ranges, by offset. Neighbours are always merged.
     free: Mutex<BTreeMap<usize, usize>>,
+    /// The end of the highest range claimed since the last `trim`. It changes only under the lock.
+    reached: AtomicUsize,
 }
 
 /// Holds whatever its last user left in it.
@@ -44,7 +48,22 @@ impl Buffers {
         let memory = MmapRaw::from(MmapOptions::new().len(arena_bytes).map_anon()?);
         // A kernel without huge pages is only slower.
         let _ = memory.advise(Advice::HugePage);
-        Ok(Self(Arc::new(Arena { memory, free: Mutex::new(BTreeMap::from([(0, arena_bytes)])) })))
+        let free = Mutex::new(BTreeMap::from([(0, arena_bytes)]));
+        Ok(Self(Arc::new(Arena { memory, free, reached: AtomicUsize::new(0) })))
+    }
+
+    /// Gives the system back the end of the arena, as far as no buffer has needed it since the last call.
+    pub fn trim(&self) {
+        let Arena { memory, free, reached } = &*self.0;
+        let free = free.lock();
+        let unused = free.last_key_value().filter(|&(start, length)| start + length == memory.len());
+        let start = reached.swap(0, Relaxed).max(unused.map_or(memory.len(), |(&start, _)| start));
+        let start = start.next_multiple_of(HUGE_PAGE_BYTES);
+        if start < memory.len() {
+            // SAFETY: the range is free, and stays so while the lock is held, so nothing borrows its bytes.
+            #[allow(unsafe_code)]
+            let _ = unsafe { memory.unchecked_advise_range(UncheckedAdvice::DontNeed, start, memory.len() - start) };
+        }
     }
 
     pub fn take(&self, length: usize) -> Buffer {
@@ -70,6 +89,7 @@ impl Arena {
         if available > length {
             free.insert(start + length, available - length);
         }
+        self.reached.fetch_max(start + length, Relaxed);
         Some(start..start + length)
     }
 
@@ -141,6 +161,20 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
+
+    #[test]
+    fn trimming_spares_what_is_held_or_was_needed_lately() {
+        let (buffers, length) = (Buffers::new(4 * HUGE_PAGE_BYTES).unwrap(), HUGE_PAGE_BYTES);
+        let [mut held, mut dropped] = [(); 2].map(|()| buffers.take(length));
+        held.fill(1);
+        dropped.fill(2);
+        drop(dropped);
+        buffers.trim();
+        assert_eq!(buffers.take(length)[0], 2);
+        buffers.trim();
+        buffers.trim();
+        assert_eq!((held[length - 1], buffers.take(length)[0]), (1, 0));
+    }
 
     proptest! {
         #[test]
