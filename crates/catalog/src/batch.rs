@@ -35,7 +35,10 @@ impl Batch {
     }
 
     pub(crate) fn decompress(bytes: &[u8]) -> Option<Self> {
-        lz4_flex::decompress_size_prepended(bytes).ok().map(Self)
+        let (size, block) = lz4_flex::block::uncompressed_size(bytes).ok()?;
+        // No byte of LZ4 stands for more than 255, and memory is taken for the size before it is known to be right.
+        let edits = lz4_flex::decompress(block, (size <= block.len() * 255).then_some(size)?).ok()?;
+        (edits.len() == size).then_some(Self(edits))
     }
 
     /// Each key with its new value, or `None` for a delete.

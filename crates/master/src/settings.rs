@@ -103,6 +103,8 @@ impl Settings {
 
     pub fn duration(name: &str, value: &str) -> Result<Duration, SettingError> {
         let duration = humantime::parse_duration(value.trim()).ok().filter(|duration| *duration <= LONGEST);
+        // Nothing finer can be shown.
+        let duration = duration.map(|exact| Duration::from_millis(exact.as_nanos().div_ceil(1_000_000) as u64));
         duration.ok_or(SettingError::Invalid {
             name: name.into(),
             value: value.into(),

@@ -35,9 +35,11 @@ fn name(kind: &str, first: u64, second: u64) -> String {
     format!("{kind}-{first:016x}-{second:016x}")
 }
 
-fn numbers(name: &str, kind: &str) -> Option<(u64, u64)> {
-    let (first, second) = name.strip_prefix(kind)?.strip_prefix('-')?.split_once('-')?;
-    Some((u64::from_str_radix(first, 16).ok()?, u64::from_str_radix(second, 16).ok()?))
+/// Only of a name as it is written here, since the file is opened by that.
+fn numbers(found: &str, kind: &str) -> Option<(u64, u64)> {
+    let (first, second) = found.strip_prefix(kind)?.strip_prefix('-')?.split_once('-')?;
+    let (first, second) = (u64::from_str_radix(first, 16).ok()?, u64::from_str_radix(second, 16).ok()?);
+    (name(kind, first, second) == found).then_some((first, second))
 }
 
 impl Segment {

@@ -63,7 +63,7 @@ impl TrashVersion {
         let [year, month, day, minute, second] = [0..4, 4..6, 6..11, 11..13, 13..time.len()].map(|at| time.get(at));
         let time = humantime::parse_rfc3339(&format!("{}-{}-{}:{}:{}", year?, month?, day?, minute?, second?)).ok()?;
         let second = time.duration_since(std::time::UNIX_EPOCH).ok()?.as_secs() as i64;
-        Some(Self { serial: serial.parse().ok()?, second })
+        Some(Self { serial: serial.parse().ok()?, second }).filter(|version| version.to_string() == text)
     }
 }
 

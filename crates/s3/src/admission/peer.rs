@@ -20,7 +20,11 @@ impl Peer {
             return (Self { address, ..self }, self.is_secure || address.is_loopback());
         }
         // Each proxy adds at the end, so only the end is not the client's own claim.
-        let list = |name| headers.get_all(name).iter().flat_map(|value| value.to_str().unwrap_or("?").split(',')).rev();
+        // Each item is decoded alone, or a client could spoil the whole list with one byte, and so hide its address.
+        let list = |name| {
+            let items = headers.get_all(name).iter().flat_map(|value| value.as_bytes().split(|&byte| byte == b','));
+            items.map(|item| str::from_utf8(item).unwrap_or("?")).rev()
+        };
         for hop in list("x-forwarded-for") {
             let (hop, unknown) = (hop.trim(), std::net::Ipv6Addr::UNSPECIFIED.into());
             address =

@@ -89,7 +89,8 @@ pub fn check_signature(
 
 /// s3s decodes aws-chunked only under a streaming signature in the header. Otherwise the framing would be stored.
 fn plain(request: &Parts) -> S3Result<Framing> {
-    let is_streaming = text(request, CONTENT_SHA256).is_some_and(|hash| hash.starts_with("STREAMING-"));
+    let is_streaming =
+        request.headers.get_all(CONTENT_SHA256).iter().any(|hash| hash.as_bytes().starts_with(b"STREAMING-"));
     let is_reframed = text(request, "x-amz-decoded-content-length")
         .is_some_and(|length| Some(length) != text(request, CONTENT_LENGTH));
     if is_streaming || is_reframed {

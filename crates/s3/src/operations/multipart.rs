@@ -20,7 +20,7 @@ pub fn upload_id(id: ObjectId) -> String {
 }
 
 pub fn parse_upload_id(text: &str) -> Option<ObjectId> {
-    u64::from_str_radix(text, 16).ok().map(ObjectId)
+    u64::from_str_radix(text, 16).ok().map(ObjectId).filter(|&id| upload_id(id) == text)
 }
 
 pub fn upload_name(bucket: String, key: String, id: &str) -> S3Result<UploadName> {
