@@ -10,6 +10,8 @@ mod pools;
 mod serve;
 mod state;
 
+// Unit tests have an allocator that counts.
+#[cfg(not(test))]
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 

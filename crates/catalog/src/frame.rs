@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 
 const MAGIC: [u8; 2] = *b"SW";
 const FORMAT: u16 = 1;
-const HEADER_BYTES: usize = 16;
+pub const HEADER_BYTES: usize = 16;
 const CHECKSUM_BYTES: usize = 8;
 /// Far above the largest entry. A longer frame is a damaged length.
 const LARGEST_FRAME_BYTES: usize = 256 << 20;

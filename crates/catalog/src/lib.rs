@@ -9,6 +9,9 @@ mod catalog;
 mod checkpoint;
 mod error;
 mod frame;
+#[cfg(any(test, fuzzing))]
+#[doc(hidden)]
+pub mod fuzzing;
 mod host;
 mod index;
 mod log;

@@ -4,6 +4,9 @@ mod all;
 pub mod block;
 mod clearing;
 mod drive;
+#[cfg(any(test, fuzzing))]
+#[doc(hidden)]
+pub mod fuzzing;
 mod header;
 mod identity;
 mod local;

@@ -15,6 +15,9 @@ mod commit;
 mod epochs;
 mod error;
 mod fleet;
+#[cfg(any(test, fuzzing))]
+#[doc(hidden)]
+pub mod fuzzing;
 mod ids;
 mod keys;
 mod ledger;

@@ -12,9 +12,9 @@ use tokio::sync::mpsc::UnboundedReceiver;
 
 use crate::{Message, Received};
 
-const HEADER_BYTES: usize = 17;
+pub const HEADER_BYTES: usize = 17;
 /// Far above the list of pieces of the largest object, and the largest stripe.
-const LARGEST_FRAME_BYTES: usize = 256 << 20;
+pub const LARGEST_FRAME_BYTES: usize = 256 << 20;
 /// A piece of a body up to this size is copied behind its head.
 const GATHERED_BYTES: usize = 64 << 10;
 

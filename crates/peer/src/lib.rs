@@ -9,6 +9,9 @@ mod board;
 mod desk;
 mod dial;
 mod frame;
+#[cfg(any(test, fuzzing))]
+#[doc(hidden)]
+pub mod fuzzing;
 mod link;
 mod message;
 mod name;

@@ -12,7 +12,11 @@ mod cors;
 mod encryption;
 mod error;
 mod forms;
+#[cfg(any(test, fuzzing))]
+#[doc(hidden)]
+pub mod fuzzing;
 mod guard;
+mod lag;
 pub mod limits;
 mod metadata;
 mod operations;
@@ -25,5 +29,6 @@ mod xml;
 pub use admission::{Peer, operation_names};
 pub use calls::{AdminApi, CALL_PARAMETER};
 pub use error::IntoS3;
+pub use lag::Lag;
 pub use operations::webhook_arn;
 pub use service::{Config, Service, refusal};

@@ -45,3 +45,6 @@ pub const PRESIGNED_LIFE: Duration = Duration::from_secs(7 * 24 * 3600);
 pub const CLOCK_SKEW: Duration = Duration::from_secs(15 * 60);
 /// How long a connection may send or take nothing.
 pub const IDLE: Duration = Duration::from_secs(60);
+/// A client that falls `LAG` behind this pace gives up its connection, or its memory, to one that waits for it.
+pub const SLOWEST_BYTES_PER_SECOND: u64 = 16 << 10;
+pub const LAG: Duration = Duration::from_secs(2);

@@ -40,7 +40,7 @@ pub struct Service {
     domains: Domains,
     trusted_proxies: Vec<IpNet>,
     clock: Arc<dyn Clock>,
-    budget: BodyBudget,
+    budget: Arc<BodyBudget>,
     next_request: AtomicU64,
 }
 
@@ -130,7 +130,7 @@ impl Service {
         }
         if head.method == Method::POST && forms::is_form(&head.headers) {
             return match self.domains.target(&head) {
-                Some((bucket, false)) => Box::pin(forms::post(&visit, bucket, head, body, &self.budget)).await,
+                Some((bucket, false)) => Box::pin(forms::post(&visit, bucket, head, body)).await,
                 _ => Err(not_implemented("a POST with the Content-Type of a form to anything but a bucket")),
             };
         }

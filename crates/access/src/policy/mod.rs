@@ -8,6 +8,8 @@ use crate::{Question, Resource, Truth};
 
 mod condition;
 mod document;
+#[cfg(any(test, fuzzing))]
+pub mod fuzzing;
 mod pattern;
 mod ready_made;
 #[cfg(test)]

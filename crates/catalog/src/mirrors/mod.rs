@@ -24,8 +24,7 @@ mod upkeep;
 
 pub use draft::Draft;
 pub use files::{CheckpointFile, Files, Segment, Span};
-use list::MirrorList;
-pub use list::{Home, known_voters};
+pub use list::{Home, MirrorList, known_voters};
 pub use mirror::{Frames, MIRROR_PREFIX};
 use mirror::{Mirror, Standing};
 use roster::Roster;

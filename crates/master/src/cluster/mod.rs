@@ -28,7 +28,9 @@ mod tickets;
 pub use calls::{Call, Kind as CallKind};
 pub use gateways::Gateways;
 use heartbeat::Heartbeat;
-use office::Notice;
+#[cfg(any(test, fuzzing))]
+pub use office::Envelope;
+pub use office::Notice;
 pub use tickets::Answers;
 use tickets::Tickets;
 

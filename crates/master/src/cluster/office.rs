@@ -17,6 +17,9 @@ use crate::{Boot, CommandLine, Master, MasterError, StartError, record};
 
 const RETRY_EVERY: Duration = Duration::from_millis(500);
 
+/// A call as it is sent: to whom, and under which ticket.
+pub type Envelope = (Office, Option<Ticket>, Call);
+
 /// What a node posts for the gateways, and for nodes that are starting.
 #[derive(PartialEq, Serialize, Deserialize)]
 pub enum Notice {
@@ -126,7 +129,7 @@ impl Cluster {
         self.reply_to(self.here(), record::decode(head).expect("this node has encoded it")).await
     }
 
-    async fn reply_to(&self, from: &NodeName, (office, ticket, call): (Office, Option<Ticket>, Call)) -> Vec<u8> {
+    async fn reply_to(&self, from: &NodeName, (office, ticket, call): Envelope) -> Vec<u8> {
         let Some(master) = self.master.read().clone().filter(|master| master.office() == office) else {
             return vec![NOT_IN_OFFICE];
         };

@@ -61,7 +61,7 @@ pub struct Selected {
 }
 
 impl ByteRange {
-    fn within(self, size: u64) -> Option<Range<u64>> {
+    pub fn within(self, size: u64) -> Option<Range<u64>> {
         let range = match self {
             Self::From { first, last } => first..last.map_or(size, |last| size.min(last.saturating_add(1))),
             Self::Last(length) => size.saturating_sub(length)..size,

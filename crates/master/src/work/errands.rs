@@ -34,7 +34,7 @@ pub enum Errand {
 }
 
 #[derive(Serialize, Deserialize)]
-enum Call {
+pub enum Call {
     Run { pigeonhole: u64, errand: Box<Errand> },
     Step { pigeonhole: u64, bytes: usize },
 }

@@ -28,6 +28,8 @@ mod tasks;
 
 pub use agenda::{Agenda, Control, Scrubbed};
 pub use board::Board;
+#[cfg(any(test, fuzzing))]
+pub use errands::Call as ErrandCall;
 pub use errands::Errands;
 pub use findings::Findings;
 pub use pace::Traffic;

@@ -54,7 +54,8 @@ impl S3Access for Gate {
         }
         let (visit, name) = (Visit::current(), request.s3_op().name());
         let route = Route::named(name).ok_or_else(|| not_implemented(name))?;
-        let names_version = guard::check_features(route, request, visit.client.signing)?;
+        let names_version =
+            guard::check_features(route, request.method(), request.uri(), request.headers(), visit.client.signing)?;
         let action = if names_version { route.action.of_version() } else { route.action };
         let credential = request.credentials().and(visit.claimed.get()).cloned();
         let bucket = request.s3_path().get_bucket_name().filter(|_| action != Action::CreateBucket);
@@ -66,7 +67,7 @@ impl S3Access for Gate {
         if route.body != Body::Streamed
             && let Some(watch) = request.extensions_mut().get::<Arc<BodyWatch>>().cloned()
         {
-            watch.expect_document(route, request.headers()).await?;
+            watch.expect_document(route, request.headers())?;
         }
         request.extensions_mut().insert(pass);
         Ok(())

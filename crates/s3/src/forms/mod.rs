@@ -1,5 +1,7 @@
 //! POST forms. s3s would hold the whole file in memory before anyone is let in, so these never reach it.
 
+use std::sync::Arc;
+
 use access::{Action, SignedIn, Signing, Subject};
 use bytes::Bytes;
 use chunks::Stored;
@@ -12,7 +14,7 @@ use s3s::{Body, S3ErrorCode as Code, S3Result};
 use crate::admission::{Pass, Visit};
 use crate::checksum::{Claims, Hasher};
 use crate::error::{OrS3, error};
-use crate::guard::{self, BodyBudget};
+use crate::guard::{self, BodyWatch};
 use crate::operations::{Call, Draft};
 use crate::xml::Xml;
 use crate::{limits, metadata};
@@ -20,8 +22,10 @@ use crate::{limits, metadata};
 mod fields;
 mod policy;
 
-pub use fields::is_form;
-use fields::{Fields, Form, malformed};
+use fields::malformed;
+pub use fields::{Fields, Form, is_form};
+#[cfg(any(test, fuzzing))]
+pub use policy::check_conditions;
 
 /// A file's length is not known until it ends, so it is stored in pieces of about this size.
 const PIECE_BYTES: usize = 4 << 20;
@@ -29,7 +33,7 @@ const PIECE_BYTES: usize = 4 << 20;
 struct File<'a> {
     field: multer::Field<'static>,
     sizes: std::ops::RangeInclusive<u64>,
-    budget: &'a BodyBudget,
+    watch: Option<&'a Arc<BodyWatch>>,
 }
 
 impl File<'_> {
@@ -38,11 +42,9 @@ impl File<'_> {
         let (mut hasher, mut md5) = (claims.algorithm.map(Hasher::new), Md5State::new());
         let (mut stored, mut size, mut has_ended) = (Stored::default(), 0, false);
         while !has_ended {
-            let (mut piece, mut length, mut _charge) = (Vec::<Bytes>::new(), 0, None);
+            let (mut piece, mut length) = (Vec::<Bytes>::new(), 0);
+            self.watch.inspect(|watch| watch.will_hold(PIECE_BYTES as u64));
             while length < PIECE_BYTES && !has_ended {
-                if length > BodyBudget::FREE_BYTES as usize && _charge.is_none() {
-                    _charge = self.budget.charge(PIECE_BYTES as u64).await?;
-                }
                 let bytes = self.field.chunk().await.map_err(malformed)?;
                 (length, has_ended) = (length + bytes.as_ref().map_or(0, Bytes::len), bytes.is_none());
                 piece.extend(bytes);
@@ -104,13 +106,7 @@ fn answer(fields: &Fields, Name { bucket, key }: &Name, etag: String) -> Respons
     response
 }
 
-pub async fn post(
-    visit: &Visit,
-    bucket: String,
-    head: http::request::Parts,
-    body: Body,
-    budget: &BodyBudget,
-) -> S3Result<Response<Body>> {
+pub async fn post(visit: &Visit, bucket: String, head: http::request::Parts, body: Body) -> S3Result<Response<Body>> {
     let Form { fields, file, mut rest } = Form::read(&head.headers, body).await?;
     let name = Name { bucket, key: fields.key()?.into() };
     let signed = policy::check(visit, &fields, &name.bucket).await?;
@@ -124,7 +120,7 @@ pub async fn post(
 
     let draft = Draft::of(&call, &name.key).await?;
     let sizes = signed.and_then(|signed| signed.sizes).map_or(0..=u64::MAX, |(least, most)| least..=most);
-    let (stored, checksum) = File { field: file, sizes, budget }.store(&call, &draft).await?;
+    let (stored, checksum) = File { field: file, sizes, watch: head.extensions.get() }.store(&call, &draft).await?;
     // What follows the file counts for nothing, but a form that is cut short must store nothing.
     rest.finish().await?;
     let (summary, headers) =

@@ -63,11 +63,17 @@ pub async fn check(visit: &Visit, fields: &Fields, bucket: &str) -> S3Result<Opt
     }
     let text = fields.get("policy").ok_or_else(|| error(Code::InvalidArgument, "a signed form needs a policy"))?;
     let (credential, is_version_4) = check_signature(visit, fields, text).await?;
+    let sizes = check_conditions(text, fields, bucket, visit.client.second)?;
+    Ok(Some(Signed { credential, is_version_4, sizes }))
+}
+
+/// Returns the sizes that the file may have, if the policy limits them.
+pub fn check_conditions(text: &str, fields: &Fields, bucket: &str, second: i64) -> S3Result<Option<(u64, u64)>> {
     let policy = PostPolicy::from_base64(text).map_err(|cause| {
         error(Code::InvalidPolicyDocument, format!("the form's policy is refused: {cause}").escape_debug())
     })?;
     let deny = |reason: String| Err(error(Code::AccessDenied, format!("by the form's policy, {reason}")));
-    if conditions::seconds(&policy.expiration) <= visit.client.second {
+    if conditions::seconds(&policy.expiration) <= second {
         return deny("it has expired".into());
     }
     let (mut named, mut sizes) = (Vec::new(), None);
@@ -93,6 +99,6 @@ pub async fn check(visit: &Visit, fields: &Fields, bucket: &str) -> S3Result<Opt
     let is_free = |name: &str| FREE_FIELDS.contains(&name) || name.starts_with("x-ignore-");
     match fields.0.keys().map(String::as_str).chain(["bucket"]).find(|name| !is_free(name) && !named.contains(name)) {
         Some(name) => deny(format!("the field {name:?} is not allowed, since no condition names it")),
-        None => Ok(Some(Signed { credential, is_version_4, sizes })),
+        None => Ok(sizes),
     }
 }

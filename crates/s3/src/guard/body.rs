@@ -2,10 +2,8 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::time::Duration;
 
 use bytes::Bytes;
-use chunks::Overloaded;
 use futures::{StreamExt, stream};
 use http::HeaderMap;
 use http::header::CONTENT_LENGTH;
@@ -14,46 +12,22 @@ use http_body_util::StreamBody;
 use parking_lot::Mutex;
 use s3s::{Body, S3Error, S3ErrorCode as Code, S3Result};
 use sha2::{Digest, Sha256};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
-use tokio::time::timeout;
 
+use super::budget::{BodyBudget, Charge};
 use super::chunked::{Framing, Output, Reframer};
+use super::intake::Intake;
 use super::shape::check_shape;
 use crate::admission::{self, Route};
 use crate::checksum::{Claims, Hasher};
-use crate::error::{IntoS3, error, payload_hash_mismatch};
+use crate::error::{error, payload_hash_mismatch};
 use crate::limits;
-
-const BUDGET_BYTES: usize = 48 << 20;
 
 /// An XML body is held as it came, joined, and parsed.
 const XML_COPIES: u64 = 3;
-const PATIENCE: Duration = Duration::from_secs(30);
-
-/// The memory for all XML bodies, signed chunks and pieces of forms.
-#[derive(Clone)]
-pub struct BodyBudget(Arc<Semaphore>);
-
-impl BodyBudget {
-    /// Holdings this small are bounded by the number of connections.
-    pub const FREE_BYTES: u64 = 64 << 10;
-
-    pub fn new() -> Self {
-        Self(Arc::new(Semaphore::new(BUDGET_BYTES)))
-    }
-
-    pub async fn charge(&self, bytes: u64) -> S3Result<Option<OwnedSemaphorePermit>> {
-        if bytes <= Self::FREE_BYTES {
-            return Ok(None);
-        }
-        let permit = timeout(PATIENCE, self.0.clone().acquire_many_owned(bytes as u32)).await;
-        permit.map(Result::ok).map_err(|_| Overloaded.into_s3())
-    }
-}
 
 /// Shared by the body and the request's handling, because s3s reports any failure of a body as its own.
 pub struct BodyWatch {
-    budget: BodyBudget,
+    budget: Arc<BodyBudget>,
     state: Mutex<State>,
 }
 
@@ -62,7 +36,29 @@ struct State {
     fault: Option<S3Error>,
     has_ended: bool,
     xml: Option<XmlBody>,
-    charge: Option<OwnedSemaphorePermit>,
+    holding: Holding,
+}
+
+/// What is being gathered in memory. It is charged once it outgrows the free bytes, so that announcing a large body
+/// takes nothing from the others.
+#[derive(Default)]
+struct Holding {
+    announced: u64,
+    gathered: u64,
+    is_document: bool,
+    charge: Option<Charge>,
+}
+
+impl Holding {
+    fn charged_bytes(&self) -> Option<u64> {
+        self.charge.as_ref().map(|_| self.announced)
+    }
+
+    /// Counts further bytes, and returns the charge that is now due.
+    fn grow(&mut self, bytes: usize) -> Option<u64> {
+        self.gathered += bytes as u64 * if self.is_document { XML_COPIES } else { 1 };
+        (self.charge.is_none() && self.gathered.min(self.announced) > BodyBudget::FREE_BYTES).then_some(self.announced)
+    }
 }
 
 struct XmlBody {
@@ -90,10 +86,11 @@ impl XmlBody {
 }
 
 impl BodyWatch {
-    pub fn wrap(body: Body, framing: Framing, budget: BodyBudget) -> (Body, Arc<Self>) {
+    pub fn wrap(body: Body, framing: Framing, budget: Arc<BodyBudget>) -> (Body, Arc<Self>) {
         let watch = Arc::new(Self { budget, state: Mutex::default() });
         let reframer = Reframer::new(framing);
-        let inbound = Inbound { body, watch: watch.clone(), reframer, input: Bytes::new(), output: VecDeque::new() };
+        let intake = Intake::new(body);
+        let inbound = Inbound { intake, watch: watch.clone(), reframer, input: Bytes::new(), output: VecDeque::new() };
         let frames = stream::try_unfold(inbound, |mut inbound| async move {
             let next = inbound.next().await.map_err(|fault| {
                 inbound.watch.state.lock().fault = Some(fault);
@@ -104,7 +101,7 @@ impl BodyWatch {
         (Body::http_body_unsync(StreamBody::new(frames.fuse())), watch)
     }
 
-    pub async fn expect_document(&self, route: &'static Route, headers: &HeaderMap) -> S3Result {
+    pub fn expect_document(&self, route: &'static Route, headers: &HeaderMap) -> S3Result {
         let length = headers.get(CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse::<u64>().ok());
         let length = length.ok_or_else(|| error(Code::MissingContentLength, "an XML body needs a Content-Length"))?;
         let most = if let admission::Body::Xml(most, _) = route.body { most } else { limits::SETTING_BYTES };
@@ -118,10 +115,18 @@ impl BodyWatch {
         let claims =
             if route.name == "CompleteMultipartUpload" { Claims::of_md5(headers) } else { Claims::of(headers) }?;
         let sha256 = headers.get("x-amz-content-sha256").and_then(|hash| hex_simd::decode_to_vec(hash).ok());
-        let charge = self.budget.charge(length * XML_COPIES).await?;
         let mut state = self.state.lock();
-        (state.xml, state.charge) = (Some(XmlBody { bytes: Vec::new(), route, length, claims, sha256 }), charge);
+        state.xml = Some(XmlBody { bytes: Vec::new(), route, length, claims, sha256 });
+        state.holding = Holding { announced: length * XML_COPIES, is_document: true, ..Holding::default() };
         Ok(())
+    }
+
+    /// What was held has been let go, and the next `bytes` will be held. A document is held whole, however it is cut.
+    pub fn will_hold(&self, bytes: u64) {
+        let holding = &mut self.state.lock().holding;
+        if !holding.is_document {
+            *holding = Holding { announced: bytes, ..Holding::default() };
+        }
     }
 
     pub fn take_fault(&self) -> Option<S3Error> {
@@ -134,7 +139,7 @@ impl BodyWatch {
 }
 
 struct Inbound {
-    body: Body,
+    intake: Intake,
     watch: Arc<BodyWatch>,
     reframer: Option<Reframer>,
     input: Bytes,
@@ -143,14 +148,20 @@ struct Inbound {
 
 impl Inbound {
     async fn next(&mut self) -> S3Result<Option<Bytes>> {
+        let next = self.reframed().await?;
+        let Some(due) = self.watch.state.lock().holding.grow(next.as_ref().map_or(0, Bytes::len)) else {
+            return Ok(next);
+        };
+        let charge = self.watch.budget.charge(due).await?;
+        self.watch.state.lock().holding.charge = Some(charge);
+        Ok(next)
+    }
+
+    async fn reframed(&mut self) -> S3Result<Option<Bytes>> {
         loop {
             match (self.output.pop_front(), &mut self.reframer) {
                 (Some(Output::Bytes(bytes)), _) => return Ok(Some(bytes)),
-                (Some(Output::Holds(bytes)), _) => {
-                    self.watch.state.lock().charge = None;
-                    let charge = self.watch.budget.charge(bytes).await?;
-                    self.watch.state.lock().charge = charge;
-                }
+                (Some(Output::Holds(bytes)), _) => self.watch.will_hold(bytes),
                 (None, None) => return self.receive().await,
                 (None, Some(reframer)) if !self.input.is_empty() => {
                     reframer.step(&mut self.input, |output| self.output.push_back(output))?;
@@ -164,10 +175,8 @@ impl Inbound {
     }
 
     async fn receive(&mut self) -> S3Result<Option<Bytes>> {
-        let stalled =
-            |_| error(Code::RequestTimeout, format!("nothing of the body came for {} s", limits::IDLE.as_secs()));
-        let received = timeout(limits::IDLE, self.body.next()).await.map_err(stalled)?.transpose();
-        let received = received.map_err(|_| error(Code::IncompleteBody, "the body is shorter than announced"))?;
+        let charged = self.watch.state.lock().holding.charged_bytes();
+        let received = self.intake.next(charged.map_or(&[], |bytes| self.watch.budget.allowances(bytes))).await?;
         let mut state = self.watch.state.lock();
         state.has_ended = received.is_none();
         if let Some((xml, bytes)) = state.xml.as_mut().zip(received.as_ref()) {

@@ -2,8 +2,7 @@
 //! ask for features: either would be accepted and ignored.
 
 use access::Signing;
-use http::{HeaderMap, Method};
-use s3s::access::S3AccessContext;
+use http::{HeaderMap, Method, Uri};
 use s3s::{S3ErrorCode as Code, S3Result};
 
 use crate::admission::Route;
@@ -60,17 +59,23 @@ pub fn check_headers(operation: &str, headers: &HeaderMap) -> S3Result {
 }
 
 /// Returns whether the request names a version.
-pub fn check_features(route: &Route, request: &S3AccessContext<'_>, signing: Option<Signing>) -> S3Result<bool> {
+pub fn check_features(
+    route: &Route,
+    method: &Method,
+    uri: &Uri,
+    headers: &HeaderMap,
+    signing: Option<Signing>,
+) -> S3Result<bool> {
     let (Route { name, parameters: own, .. }, mut names_version) = (route, false);
     if signing.is_some_and(|signing| !signing.is_version_4) && own.iter().any(|own| UNSIGNED_IN_V2.contains(own)) {
         return Err(error(Code::InvalidRequest, format!("{name} needs Signature Version 4")));
     }
-    let is_read = matches!(*request.method(), Method::GET | Method::HEAD);
-    for (parameter, value) in form_urlencoded::parse(request.uri().query().unwrap_or_default().as_bytes()) {
-        if !own.contains(&&*parameter) && !is_harmless(is_read, &parameter, &value, request.headers()) {
+    let is_read = matches!(*method, Method::GET | Method::HEAD);
+    for (parameter, value) in form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes()) {
+        if !own.contains(&&*parameter) && !is_harmless(is_read, &parameter, &value, headers) {
             return Err(not_implemented(format!("the parameter {parameter:?} on {name}")));
         }
         names_version |= parameter == "versionId";
     }
-    check_headers(name, request.headers()).map(|()| names_version)
+    check_headers(name, headers).map(|()| names_version)
 }

@@ -205,7 +205,7 @@ pub async fn object(call: Call<'_>, input: CopyObjectInput) -> Reply<CopyObjectO
     Err(MasterError::Changed.into_s3())
 }
 
-fn source_range(header: Option<&str>) -> S3Result<Option<(u64, u64)>> {
+pub fn source_range(header: Option<&str>) -> S3Result<Option<(u64, u64)>> {
     match header.map(dto::Range::parse) {
         None => Ok(None),
         Some(Ok(dto::Range::Int { first, last: Some(last) })) => Ok(Some((first, last))),

@@ -45,7 +45,7 @@ macro_rules! read {
     };
 }
 
-fn selection(range: Option<dto::Range>, part: Option<i32>) -> S3Result<Selection> {
+pub fn selection(range: Option<dto::Range>, part: Option<i32>) -> S3Result<Selection> {
     Ok(match (range, part) {
         (None, None) => Selection::Whole,
         (Some(dto::Range::Int { first, last }), None) => Selection::Range(ByteRange::From { first, last }),

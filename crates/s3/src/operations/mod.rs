@@ -31,6 +31,12 @@ use call::Source;
 pub use draft::Draft;
 pub use settings::notifications::webhook_arn;
 use settings::{clear, contents, cors, lifecycle, notifications, sharing};
+#[cfg(any(test, fuzzing))]
+pub use {
+    copy::source_range,
+    get::selection,
+    multipart::{parse_upload_id, upload_id},
+};
 
 pub struct Gateway {
     pub node: Arc<Node>,

@@ -7,6 +7,9 @@ use anyhow::{Context, Result, bail, ensure};
 use drive::Location;
 use peer::NodeName;
 
+#[cfg(any(test, fuzzing))]
+pub mod fuzzing;
+
 pub const DEFAULT_PORT: u16 = 9000;
 const MOST_DRIVES: usize = 4096;
 
@@ -43,8 +46,12 @@ pub fn node(text: &str, port: u16) -> Result<NodeName> {
     let url: http::Uri = text.to_ascii_lowercase().parse().with_context(invalid)?;
     let authority = url.authority().filter(|authority| !authority.host().is_empty()).with_context(invalid)?;
     let port = if authority.as_str() == authority.host() { Some(port) } else { authority.port_u16() };
+    // A bracket in the wrong place makes the host end early.
+    let after_host = &authority.as_str()[authority.host().len()..];
+    let is_whole =
+        after_host.matches(':').count() <= 1 && after_host.bytes().all(|byte| b":0123456789".contains(&byte));
     let is_bare = matches!(url.path(), "" | "/") && !text.contains(['@', '?', '#']);
-    ensure!(is_bare && matches!(url.scheme_str(), None | Some("http" | "https")), invalid());
+    ensure!(is_whole && is_bare && matches!(url.scheme_str(), None | Some("http" | "https")), invalid());
     Ok(NodeName::new(&format!("{}:{}", authority.host(), port.filter(|&port| port > 0).with_context(invalid)?)))
 }
 

@@ -1,0 +1,21 @@
+//! Properties of anything that is stored or sent with postcard.
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+/// What decodes is encoded so that it decodes to the same, and never if its end is missing.
+pub fn round_trips<T: Serialize + DeserializeOwned>(bytes: &[u8]) -> bool {
+    let Ok(value) = postcard::from_bytes::<T>(bytes) else { return false };
+    let encoded = postcard::to_stdvec(&value).expect("what was decoded can be encoded");
+    let (again, rest) = postcard::take_from_bytes::<T>(&encoded).expect("what was encoded can be decoded");
+    assert_eq!((postcard::to_stdvec(&again).unwrap(), rest), (encoded.clone(), &[][..]));
+    for length in [encoded.len() / 2, encoded.len().saturating_sub(1)] {
+        assert!(encoded.is_empty() || postcard::from_bytes::<T>(&encoded[..length]).is_err(), "{length} bytes do");
+    }
+    true
+}
+
+/// Each of the first `variants`, with all that follows empty, and with one of everything.
+pub fn record_seeds(variants: u8) -> Vec<Vec<u8>> {
+    (0..variants).flat_map(|variant| [0, 1].map(|filler| [vec![variant], vec![filler; 160]].concat())).collect()
+}
