@@ -4,7 +4,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 const MOST_CONNECTIONS: usize = 4096;
 const MOST_OPEN_SHARDS: usize = 16_384;
-/// The index, the mirrors, the drives' directories and connections that are being refused.
+/// The index, the mirrors, the drives' directories and connections that wait for a seat.
 const RESERVED: usize = 512;
 
 pub struct Descriptors {

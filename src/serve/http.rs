@@ -6,7 +6,8 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use http::{Request, Response};
+use http::header::CONNECTION;
+use http::{HeaderValue, Request, Response};
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
@@ -17,50 +18,50 @@ use s3::{IntoS3, Peer, limits};
 use s3s::Body;
 use seams::{Listener, Stream};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::time::timeout;
+use tokio::time::{Instant, sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use super::seats::{Seats, Ticket};
 use super::stall::StallGuard;
 
-/// Connections past the limit are told so, up to this many at a time. Further ones are just closed.
-const MOST_REFUSALS: usize = 128;
-/// Beyond those, a connection is looked at only to see whether it is from another node.
-const MOST_GLANCES: usize = 64;
 /// Large socket reads are cheaper, but only so many connections can be afforded them.
 const ROOMY_CONNECTIONS: usize = 64;
 const ROOMY_BUFFER_BYTES: usize = 128 << 10;
 const BUFFER_BYTES: usize = limits::HEAD_BYTES;
 const HANDSHAKE_PATIENCE: Duration = Duration::from_secs(10);
 const LINGER: Duration = Duration::from_secs(2);
+const ACCEPT_AGAIN_AFTER: Duration = Duration::from_millis(100);
+/// When descriptors have run out, the drives need some too.
+const DISMISSED_FOR_DESCRIPTORS: usize = 64;
+const WARN_EVERY: Duration = Duration::from_secs(60);
 
 pub struct Server {
     pub node: Arc<Node>,
     pub peers: Arc<Peers>,
     pub s3: s3::Service,
     pub tls: Option<TlsAcceptor>,
-    pub most_connections: usize,
+    pub seats: Arc<Seats>,
 }
 
 impl Server {
     /// Once `closing` is cancelled, it takes no new request and returns when those in flight have ended.
     pub async fn run(self, listener: Box<dyn Listener>, closing: CancellationToken) {
-        let (server, connections) = (Arc::new(self), TaskTracker::new());
+        let (server, connections, mut warned) = (Arc::new(self), TaskTracker::new(), None::<Instant>);
         while let Some(accepted) = closing.run_until_cancelled(listener.accept()).await {
             match accepted {
-                Ok((stream, from)) if connections.len() < server.most_connections + MOST_REFUSALS + MOST_GLANCES => {
-                    connections.spawn(server.clone().serve(
-                        stream,
-                        from.ip(),
-                        connections.len(),
-                        closing.child_token(),
-                    ));
+                Ok((stream, from)) => {
+                    let ticket = server.seats.enter().await;
+                    connections.spawn(server.clone().attend(stream, from.ip(), ticket, closing.child_token()));
                 }
-                Ok(_) => {}
                 Err(error) => {
-                    tracing::warn!("cannot accept a connection: {error}");
-                    tokio::time::sleep(Duration::from_millis(100)).await;
+                    if warned.is_none_or(|last| last.elapsed() > WARN_EVERY) {
+                        tracing::warn!("cannot accept a connection: {error}");
+                        warned = Some(Instant::now());
+                    }
+                    (0..DISMISSED_FOR_DESCRIPTORS).for_each(|_| server.seats.dismiss_laggard());
+                    sleep(ACCEPT_AGAIN_AFTER).await;
                 }
             }
         }
@@ -70,36 +71,53 @@ impl Server {
         server.node.leave().await;
     }
 
-    async fn serve(
+    /// One that has no seat yet is served meanwhile, so that health checks and other nodes never wait for one.
+    async fn attend(
         self: Arc<Self>,
-        mut stream: Box<dyn Stream>,
+        stream: Box<dyn Stream>,
         address: IpAddr,
-        others: usize,
+        ticket: Ticket,
         closing: CancellationToken,
     ) {
-        if self.peers.name().is_in_cluster() {
-            let patience = if others < self.most_connections { limits::IDLE } else { LINGER / 4 };
-            let Some(Ok(Ok(first))) = closing.run_until_cancelled(timeout(patience, stream.read_u8())).await else {
+        let mut serving = pin!(self.serve(stream, address, &ticket, &closing));
+        let is_seated = tokio::select! {
+            biased;
+            is_seated = ticket.is_seated() => is_seated,
+            () = &mut serving => return,
+        };
+        if !is_seated {
+            if timeout(LINGER, &mut serving).await.is_ok() {
                 return;
-            };
+            }
+            ticket.conduct.dismiss();
+        }
+        serving.await;
+    }
+
+    async fn serve(&self, mut stream: Box<dyn Stream>, address: IpAddr, ticket: &Ticket, closing: &CancellationToken) {
+        let conduct = &*ticket.conduct;
+        if self.peers.name().is_in_cluster() {
+            let first = conduct.await_input(timeout(limits::IDLE, stream.read_u8()));
+            let Some(Some(Ok(Ok(first)))) = closing.run_until_cancelled(first).await else { return };
             if first == peer::FIRST_BYTE {
-                // Other nodes are served to the very end, and count against no limit of the clients.
-                tokio::spawn(self.peers.clone().accept(stream));
+                // Once it has proved to be a node, it is served to the very end, and counts against no limit of the clients.
+                conduct.await_input(Box::pin(self.peers.clone().greet(stream))).await.flatten().map(tokio::spawn);
                 return;
             }
             let (input, output) = tokio::io::split(stream);
             stream = Box::new(tokio::io::join(std::io::Cursor::new([first]).chain(input), output));
         }
-        if others >= self.most_connections + MOST_REFUSALS {
-            return;
-        }
-        let (mut stream, peer) = (StallGuard::new(stream), Peer { address, is_secure: self.tls.is_some() });
+        let (mut stream, peer) = (StallGuard::new(stream, conduct), Peer { address, is_secure: self.tls.is_some() });
         match &self.tls {
-            None => self.converse(&mut stream, peer, others, &closing).await,
+            None => self.converse(&mut stream, peer, ticket, closing).await,
             Some(tls) => {
-                if let Ok(Ok(secured)) = timeout(HANDSHAKE_PATIENCE, tls.accept(&mut stream)).await {
-                    self.converse(secured, peer, others, &closing).await;
-                }
+                let secure = async {
+                    if let Ok(Ok(secured)) = timeout(HANDSHAKE_PATIENCE, tls.accept(&mut stream)).await {
+                        self.converse(secured, peer, ticket, closing).await;
+                    }
+                };
+                // Or every connection would have the room for it.
+                Box::pin(secure).await;
             }
         }
         // Closing with unread input resets the connection, and the client would lose the error that it was sent.
@@ -107,18 +125,17 @@ impl Server {
         closing.run_until_cancelled(timeout(LINGER, tokio::io::copy(&mut stream, &mut tokio::io::sink()))).await;
     }
 
-    async fn converse(self: &Arc<Self>, stream: impl Stream, peer: Peer, others: usize, closing: &CancellationToken) {
-        let is_admitted = others < self.most_connections;
+    async fn converse(&self, stream: impl Stream, peer: Peer, ticket: &Ticket, closing: &CancellationToken) {
         let service =
-            service_fn(|request| async move { Ok::<_, Infallible>(self.respond(request, peer, is_admitted).await) });
+            service_fn(|request| async move { Ok::<_, Infallible>(self.respond(request, peer, ticket).await) });
+        let is_roomy = self.seats.taken() <= ROOMY_CONNECTIONS;
         let mut connection = pin!(
             http1::Builder::new()
                 .timer(TokioTimer::new())
-                .header_read_timeout(if is_admitted { limits::IDLE } else { LINGER })
-                .keep_alive(is_admitted)
+                .header_read_timeout(limits::IDLE)
                 .half_close(true)
                 .max_headers(limits::HEADERS)
-                .max_buf_size(if others < ROOMY_CONNECTIONS { ROOMY_BUFFER_BYTES } else { BUFFER_BYTES })
+                .max_buf_size(if is_roomy { ROOMY_BUFFER_BYTES } else { BUFFER_BYTES })
                 .serve_connection(TokioIo::new(stream), service)
         );
         if closing.run_until_cancelled(connection.as_mut()).await.is_none() {
@@ -127,14 +144,17 @@ impl Server {
         }
     }
 
-    async fn respond(&self, request: Request<Incoming>, peer: Peer, is_admitted: bool) -> Response<Body> {
+    async fn respond(&self, request: Request<Incoming>, peer: Peer, ticket: &Ticket) -> Response<Body> {
+        ticket.conduct.note_request();
         if let Some(check) = admin::health_check(&self.node, &request) {
             let (status, mut response) = (Box::pin(check).await, Response::default());
             *response.status_mut() = status;
             return response;
         }
-        if !is_admitted {
-            return s3::refusal(chunks::Overloaded.into_s3());
+        if !ticket.is_seated().await {
+            let mut refusal = s3::refusal(chunks::Overloaded.into_s3());
+            refusal.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+            return refusal;
         }
         self.s3.call(request.map(Body::from), peer).await
     }

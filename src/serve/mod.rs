@@ -23,14 +23,17 @@ use crate::environment::{self, variable};
 use crate::{pools, state};
 
 mod address;
+mod conduct;
 mod descriptors;
 mod http;
+mod seats;
 mod stall;
 mod tls;
 
 /// Beyond the transfers' budget, for batches, the log and background work.
 const ARENA_BYTES: usize = chunks::TRANSFER_BUDGET_BYTES + (48 << 20);
 const LONGEST_CLOSING: Duration = Duration::from_secs(600);
+const TRIM_EVERY: Duration = Duration::from_secs(2);
 const ZONE_BYTES: usize = 64;
 const NUDGE_EVERY: Duration = Duration::from_millis(500);
 
@@ -148,6 +151,7 @@ impl Serve {
         let line =
             CommandLine { pools: pools::parse(&self.pools, address::port_of(given))?, set_size: self.set_size()? };
         let (zone, tls, buffers) = (self.zone()?, self.tls()?, Buffers::new(ARENA_BYTES)?);
+        tokio::spawn(keep_trimming(buffers.clone()));
         let root = Arc::new(root(&line, region.as_deref(), &*seams.random)?);
         let (listener, name) = address::bind(&*seams.network, given, &line.pools).await?;
         let bound = listener.address()?.to_string();
@@ -177,12 +181,19 @@ impl Serve {
         let signals = await_signals(closing.clone())?;
         tracing::info!("listening on {}://{bound}", if tls.is_some() { "https" } else { "http" });
         node.on_new_topology(peers.name().clone(), move |memories| remember(&listed, memories));
-        let server = http::Server { node, peers, s3, tls, most_connections: descriptors.connections };
+        let server = http::Server { node, peers, s3, tls, seats: seats::Seats::new(descriptors.connections) };
         tokio::select! {
             () = server.run(listener, closing) => Ok(()),
             Err(error) = boot.run() => Err(error.into()),
             () = signals => bail!("stopped with requests in flight"),
         }
+    }
+}
+
+async fn keep_trimming(buffers: Buffers) {
+    loop {
+        tokio::time::sleep(TRIM_EVERY).await;
+        buffers.trim();
     }
 }
 

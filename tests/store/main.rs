@@ -23,6 +23,7 @@ mod mounts;
 mod multipart;
 mod object_lock;
 mod objects;
+mod overload;
 mod permissions;
 mod quorums;
 mod quotas;

@@ -93,30 +93,6 @@ async fn health_paths_need_no_key_and_leave_a_bucket_called_minio_alone() {
 }
 
 #[tokio::test]
-async fn connections_past_the_limit_are_told_to_slow_down() {
-    let server = Server::small().await;
-    let limit = rustix::process::getrlimit(rustix::process::Resource::Nofile).maximum;
-    rustix::process::setrlimit(
-        rustix::process::Resource::Nofile,
-        rustix::process::Rlimit { current: limit, maximum: limit },
-    )
-    .unwrap();
-    let mut held = Vec::new();
-    let refusal = loop {
-        for _ in 0..64 {
-            held.push(server.s3.0.dialer.stream().await.unwrap());
-        }
-        let answer = server.s3.call("GET /").await;
-        if answer.status != 200 || held.len() > 4096 {
-            break answer;
-        }
-    };
-    refusal.expect_error(503, "SlowDown");
-    held.clear();
-    eventually("requests are served again", async || server.s3.call("GET /").await.status == 200).await;
-}
-
-#[tokio::test]
 async fn uploads_that_stall_hold_up_nobody() {
     let server = Server::small().await;
     let mut stalled = Vec::new();

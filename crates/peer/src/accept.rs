@@ -27,12 +27,23 @@ fn nonsense() -> io::Error {
 impl Peers {
     /// Serves a connection from which `FIRST_BYTE` has been read. If it is turned away, the caller can tell why.
     pub async fn accept(self: Arc<Self>, stream: Box<dyn Stream>) {
+        if let Some(serving) = self.greet(stream).await {
+            serving.await;
+        }
+    }
+
+    /// The first half of `accept`, which ends when the caller has proved to be a node. It returns the second.
+    pub async fn greet(self: Arc<Self>, stream: Box<dyn Stream>) -> Option<impl Future<Output = ()>> {
         let greeted = async {
             let mut stream = self.trust.as_ref().filter(|_| self.is_started())?.accept(stream).await.ok()?;
             let greeting = Header::read(&mut stream).await.ok()?.read_rest(&mut stream, &self.buffers).await.ok()?;
             Some((stream, greeting.decode::<Greeting>()?))
         };
-        let Ok(Some((stream, greeting))) = timeout(PATIENCE, greeted).await else { return };
+        let (stream, greeting) = timeout(PATIENCE, greeted).await.ok()??;
+        Some(self.serve_node(stream, greeting))
+    }
+
+    async fn serve_node(self: Arc<Self>, stream: impl Stream, greeting: Greeting) {
         let Some(gone) = self.note_greeting(&greeting) else { return };
         let ((input, output), (replies, queue)) = (tokio::io::split(stream), mpsc::unbounded_channel());
         tokio::select! {

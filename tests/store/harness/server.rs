@@ -225,9 +225,19 @@ impl Server {
         *self = self.site.start(&self.line).await;
     }
 
-    pub fn peak_memory_mib(&self) -> usize {
+    pub fn pid(&self) -> Pid {
+        Pid::from_child(&self.child)
+    }
+
+    /// `kind` is a line of the process's status, such as `RssAnon`.
+    pub fn memory_mib(&self, kind: &str) -> usize {
         let status = fs::read_to_string(format!("/proc/{}/status", self.child.id())).unwrap();
-        status.split_once("VmHWM:").unwrap().1.split_whitespace().next().unwrap().parse::<usize>().unwrap() / 1024
+        let (_, rest) = status.split_once(&format!("{kind}:")).unwrap();
+        rest.split_whitespace().next().unwrap().parse::<usize>().unwrap() / 1024
+    }
+
+    pub fn peak_memory_mib(&self) -> usize {
+        self.memory_mib("VmHWM")
     }
 
     pub fn text(&self, line: &str) -> String {
