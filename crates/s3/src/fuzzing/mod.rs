@@ -34,6 +34,7 @@ targets! {
     features: texts(&[
         "DELETE /b/k?versionId=1&x-id=DeleteObject",
         "PUT /b/k?acl&x-amz-acl=private&Expires=1\nx-amz-acl:private\nx-amz-checksum-crc32:AAAAAA==",
+        "DELETE /b/k?restore\nrestore:1",
         "GET /b?prefix=&cache=1\nx-amz-mfa:1",
     ]),
     aws_chunked: texts(&[

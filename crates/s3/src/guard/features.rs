@@ -6,8 +6,8 @@ use http::{HeaderMap, Method, Uri};
 use s3s::{S3ErrorCode as Code, S3Result};
 
 use crate::admission::Route;
-use crate::checksum;
 use crate::error::{error, not_implemented};
+use crate::{checksum, metadata};
 
 /// Clients send these empty.
 const LISTING_PARAMETERS: [&str; 9] = [
@@ -33,8 +33,9 @@ fn is_harmless(is_read: bool, name: &str, value: &str, headers: &HeaderMap) -> b
     }
     // A subresource has no value. On a read, any other unknown parameter is at worst a cache buster.
     let is_read_option = is_read && (!value.is_empty() || LISTING_PARAMETERS.contains(&name));
-    // Signature Version 2 presigners repeat signed headers in the query.
-    let repeats_header = headers.contains_key(&lower) && name != "versionId";
+    // Signature Version 2 presigners repeat signed headers in the query. Any other could be named like a subresource.
+    let describes_content = lower.starts_with("content-") || metadata::STANDARD_HEADERS.contains(&lower.as_str());
+    let repeats_header = describes_content && headers.contains_key(&lower);
     is_read_option || lower.starts_with("x-") || SIGNATURE_V2_PARAMETERS.contains(&name) || repeats_header
 }
 
