@@ -18,7 +18,7 @@ use s3::{IntoS3, Peer, limits};
 use s3s::Body;
 use seams::{Listener, Stream};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, timeout};
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -32,7 +32,6 @@ const ROOMY_BUFFER_BYTES: usize = 128 << 10;
 const BUFFER_BYTES: usize = limits::HEAD_BYTES;
 const HANDSHAKE_PATIENCE: Duration = Duration::from_secs(10);
 const LINGER: Duration = Duration::from_secs(2);
-const ACCEPT_AGAIN_AFTER: Duration = Duration::from_millis(100);
 /// When descriptors have run out, the drives need some too.
 const DISMISSED_FOR_DESCRIPTORS: usize = 64;
 const WARN_EVERY: Duration = Duration::from_secs(60);
@@ -60,8 +59,7 @@ impl Server {
                         tracing::warn!("cannot accept a connection: {error}");
                         warned = Some(Instant::now());
                     }
-                    (0..DISMISSED_FOR_DESCRIPTORS).for_each(|_| server.seats.dismiss_laggard());
-                    sleep(ACCEPT_AGAIN_AFTER).await;
+                    server.seats.shed(DISMISSED_FOR_DESCRIPTORS).await;
                 }
             }
         }

@@ -11,7 +11,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use s3::limits::LAG;
 use tokio::sync::{OnceCell, OwnedSemaphorePermit, Semaphore};
-use tokio::time::{Instant, sleep_until, timeout};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::conduct::Conduct;
 
@@ -92,7 +92,7 @@ impl Seats {
     }
 
     /// Dismisses the seated client that lags most, if any lags too much.
-    pub fn dismiss_laggard(&self) {
+    fn dismiss_laggard(&self) -> bool {
         let (mut roll, now) = (self.roll.lock(), Instant::now());
         let lag = |conduct: &Conduct| conduct.lag(now).filter(|lag| lag.must_give_way());
         if roll.ranked.is_none_or(|ranked| now >= ranked + LOOK_EVERY) {
@@ -100,7 +100,19 @@ impl Seats {
             lagging.sort_unstable_by_key(|&(lag, _)| lag);
             (roll.laggards, roll.ranked) = (lagging.into_iter().map(|(_, conduct)| conduct).collect(), Some(now));
         }
-        std::iter::from_fn(|| roll.laggards.pop()).find(|own| lag(own).is_some()).inspect(|own| own.dismiss());
+        std::iter::from_fn(|| roll.laggards.pop()).find(|own| lag(own).is_some()).inspect(|own| own.dismiss()).is_some()
+    }
+
+    /// Dismisses up to `count` laggards, and gives them time to go. It goes on for as long as more fall behind.
+    pub async fn shed(&self, mut count: usize) {
+        loop {
+            let dismissed = (0..count).take_while(|_| self.dismiss_laggard()).count();
+            count -= dismissed;
+            sleep(LOOK_EVERY).await;
+            if dismissed == 0 || count == 0 {
+                return;
+            }
+        }
     }
 
     /// A seat changes hands only when its connection has ended, so descriptors and memory stay within their bounds.
@@ -154,7 +166,6 @@ mod tests {
 
     use tokio::io::{AsyncReadExt, AsyncWriteExt};
     use tokio::task::JoinHandle;
-    use tokio::time::sleep;
 
     use super::*;
     use crate::serve::stall::StallGuard;
