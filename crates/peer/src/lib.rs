@@ -9,9 +9,13 @@ mod board;
 mod desk;
 mod dial;
 mod frame;
+#[cfg(any(test, fuzzing))]
+#[doc(hidden)]
+pub mod fuzzing;
 mod link;
 mod message;
 mod name;
+mod password;
 mod peers;
 #[cfg(test)]
 mod tests;
@@ -22,5 +26,6 @@ pub use desk::{Desk, Pigeonhole};
 pub use link::{Gone, Lane, Link};
 pub use message::{Message, Received, Reply, Service, Topic};
 pub use name::NodeName;
+pub use password::key_of_password;
 pub use peers::Peers;
 pub use trust::{FIRST_BYTE, Trust};

@@ -29,7 +29,9 @@ mod visit;
 pub use calls::{Call, Kind as CallKind};
 pub use gateways::Gateways;
 use heartbeat::Heartbeat;
-use office::Notice;
+#[cfg(any(test, fuzzing))]
+pub use office::Envelope;
+pub use office::Notice;
 pub use tickets::Answers;
 use tickets::Tickets;
 
