@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use drive::Location;
-use master::{CallKind, Duty, Master, State};
+use master::{CallKind, DriveHealth, Duty, Master, Member, Membership, State};
 
 use crate::driver::Driver;
 
@@ -34,8 +34,23 @@ fn assess(master: &Master, duties: &[Duty]) -> Result<Vec<Location>, String> {
     if health.state == State::Healthy && work.iter().all(|(duty, _)| !duties.contains(duty)) {
         return Ok(health.drives.into_iter().map(|drive| drive.member.location).collect());
     }
-    let problems =
-        health.drives.iter().filter_map(|drive| Some(format!("{} {}", drive.member.location, drive.problem.as_ref()?)));
+    let describe = |drive: &DriveHealth| {
+        let DriveHealth {
+            member: Member { location, membership, .. },
+            problem,
+            shard_bytes,
+            has_mirror,
+            has_index,
+            ..
+        } = drive;
+        let is_usual = problem.is_none() && *membership == Membership::Active;
+        (!is_usual).then(|| {
+            format!(
+                "{location}: {membership:?}, {problem:?}, {shard_bytes} bytes, mirror {has_mirror}, index {has_index}"
+            )
+        })
+    };
+    let problems = health.drives.iter().filter_map(describe);
     Err(format!(
         "it is {:?}, with {} degraded and {} lost chunks, {} of {} mirrors, {} unknown files, the work {work:?} and {:?}",
         health.state,

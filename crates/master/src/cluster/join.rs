@@ -7,6 +7,7 @@ use std::time::Duration;
 use catalog::Host;
 use chunks::ChunkStore;
 use drive::{AllDrives, Finding, StoreId};
+use futures::FutureExt;
 use peer::NodeName;
 use tokio::time::{sleep, timeout};
 
@@ -33,10 +34,11 @@ impl Boot {
         self.settle(&cluster).await?;
         self.peers.spawn(cluster.clone().keep_beating(chunks.clone()));
         tokio::select! {
-            error = cluster.host.keep_open() => Err(error.into()),
-            error = cluster.keep_office(self, errands) => Err(error),
-            outcome = self.seek_admission(&cluster, chunks) => outcome,
-        }
+                    error = cluster.host.keep_open() => Err(error.into()),
+                    error = cluster.keep_office(self, errands) => Err(error),
+                    outcome = self.seek_admission(&cluster, chunks) => outcome,
+        never = self.watch_late_drives(&cluster.drives).then(|()| std::future::pending()) => never,
+                }
     }
 
     /// Returns once this node knows which store it is part of.

@@ -21,7 +21,7 @@ use super::{CommandLine, Whereabouts, pools, voters};
 use crate::work::{Errands, Worker};
 use crate::{Master, MasterError, Node, Root, Settings, StartError};
 
-const RETRY_EVERY: Duration = Duration::from_millis(500);
+pub(super) const RETRY_EVERY: Duration = Duration::from_millis(500);
 
 pub struct Boot {
     pub line: CommandLine,

@@ -79,14 +79,32 @@ impl Boot {
         drives.local.settle_in(store);
     }
 
-    /// What may be a new pool is left alone until the catalog has said so.
     pub(crate) async fn watch_old_drives(&self, drives: &AllDrives, store: StoreId, findings: Findings) {
+        self.settle_in(drives, store);
+        self.watch_found(drives, findings).await;
+    }
+
+    /// What may be a new pool is left alone until the catalog has said so.
+    async fn watch_found(&self, drives: &AllDrives, findings: Findings) {
         let may_be_old =
             |finding: &Finding| !finding.is_blank() || matches!(finding, Finding::Drive(id) if id.set.pool == 1);
-        let added = self.added_drives(drives, &store, findings.clone()).await;
-        self.settle_in(drives, store);
+        let added = self.added_drives(drives, drives.local.store(), findings.clone()).await;
         let old = findings.iter().filter(|(_, finding)| may_be_old(finding)).map(|(path, _)| path);
         join_all(old.chain(&added).map(|path| drives.local.watch(path))).await;
+    }
+
+    /// A drive that was missing at the start may be one without which there can be no master to ask for it.
+    pub(crate) async fn watch_late_drives(&self, drives: &AllDrives) {
+        while self.node.topology().members.is_empty() {
+            let watched = drives.local.sightings();
+            let mut late =
+                survey(drives, self.own_paths().filter(|path| !watched.contains_key(*path)).cloned().collect()).await;
+            late.retain(|(_, finding)| matches!(finding, Finding::Drive(identity) if !identity.provisional));
+            if !late.is_empty() {
+                self.watch_found(drives, late).await;
+            }
+            tokio::time::sleep(super::boot::RETRY_EVERY).await;
+        }
     }
 
     /// Each drive names those that had been added by its time. A drained one knows only its successors, who know theirs.
