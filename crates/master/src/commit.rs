@@ -14,7 +14,7 @@ use tokio::sync::{mpsc, oneshot};
 use crate::ledger::{ChunkEdit, ChunkRecord};
 use crate::namespace::Held;
 use crate::tallies::{Additions, Tallies};
-use crate::{Master, MasterError, keys, record};
+use crate::{Master, MasterError, Membership, keys, record};
 
 /// An entry takes no further change once it has this size. A single change is never split.
 const ENTRY_BYTES: usize = 768 << 10;
@@ -155,10 +155,15 @@ impl Master {
         let before: BTreeMap<ChunkId, Option<ChunkRecord>> = self.chunk_records(edits.map(|(id, _)| *id)).await?;
         let mut after = before.clone();
         let (mut batch, mut totals) = (Batch::default(), *self.totals.lock());
-        let mut counted = Tallies::default();
+        let (mut counted, topology) = (Tallies::default(), self.topology());
+        // Work that began before a drain must not end on its drives, which are let go as soon as they hold nothing.
+        let is_leaving = |drive| topology.member(drive).is_some_and(|member| member.membership != Membership::Active);
         for proposal in std::mem::take(proposals) {
             let change = &proposal.change;
-            let admitted = match change.chunk_edits.iter().all(|(id, edit)| edit.is_allowed(after[id].as_ref())) {
+            let is_allowed = |(id, edit): &(ChunkId, ChunkEdit)| {
+                edit.is_allowed(after[id].as_ref()) && !edit.takers().any(is_leaving)
+            };
+            let admitted = match change.chunk_edits.iter().all(is_allowed) {
                 true => self.tallies.lock().admit(&mut counted, &change.tallies),
                 false => Err(MasterError::Changed),
             };

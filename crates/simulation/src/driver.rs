@@ -163,7 +163,7 @@ impl Driver {
                     Ok(Err(cause)) => failure = cause,
                     Err(_) => task.abort(),
                 }
-                tracing::debug!("not yet: {failure}");
+                tracing::info!(target: "requests", "not yet: {failure}");
             }
             self.wait(300);
         }

@@ -69,7 +69,7 @@ impl History {
     pub fn begin(&mut self, family: usize, change: Change) -> usize {
         let operation =
             Operation { began: self.instant(), ended: u64::MAX, what: What::Change(change, Outcome::InDoubt) };
-        tracing::debug!("family {family} begins {operation:?}");
+        tracing::info!(target: "requests", "family {family} begins {operation:?}");
         self.families[family].push(operation);
         self.families[family].len() - 1
     }
@@ -80,14 +80,14 @@ impl History {
         if let What::Change(_, own) = &mut operation.what {
             (*own, operation.ended) = (outcome, ended);
         }
-        tracing::debug!("family {family} ends {operation:?}");
+        tracing::info!(target: "requests", "family {family} ends {operation:?}");
         world::note(&operation.what);
     }
 
     pub fn add_read(&mut self, family: usize, (began, ended): (u64, u64), sight: Sight) {
         let operation =
             Operation { began, ended, what: What::Read { sight, is_loose: self.has_had_stand_in_since(began) } };
-        tracing::debug!("family {family} {operation:?}");
+        tracing::info!(target: "requests", "family {family} {operation:?}");
         world::note(&operation.what);
         self.families[family].push(operation);
     }

@@ -18,6 +18,11 @@ regressions! {
     a_drive_whose_adding_is_in_doubt_takes_no_other_drives_place: 205;
     an_entry_that_waits_for_an_index_does_not_keep_mirrors_from_returning: 328, 550, 661;
     a_hole_in_the_only_mirror_is_mended: 608;
-    an_index_with_nowhere_to_go_stays_on_a_leaving_drive: 620;
+    an_index_with_nowhere_to_go_stays_on_a_leaving_drive: 620, 1510, 1552;
+    a_drive_that_turns_up_late_is_used_before_there_is_a_master: 1228;
+    a_drain_ends: 1245;
+    a_drain_that_ends_during_a_check_is_no_fault: 1480, 2654;
+    a_drive_is_used_although_its_adder_gave_up: 2538;
+    a_move_does_not_end_on_drives_that_have_been_drained: 2835;
     the_simulator_never_wipes_the_last_drive: 490;
 }

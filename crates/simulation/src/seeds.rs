@@ -37,14 +37,14 @@ pub fn assert_clean(seeds: impl Iterator<Item = u64> + Send) {
     let failures: usize = std::thread::scope(|scope| {
         Vec::from_iter((0..threads).map(|_| scope.spawn(work))).into_iter().map(|own| own.join().unwrap()).sum()
     });
-    assert_eq!(failures, 0, "to see one, run `seeds::one_seed` with {SEED} and {TRACE}=debug");
+    assert_eq!(failures, 0, "to see one, run `seeds::one_seed` with {SEED} and {TRACE}=requests");
 }
 
 #[test]
 #[ignore = "it needs a process to itself"]
 fn one_seed() {
     let seed: u64 = std::env::var(SEED).map_or(0, |seed| seed.parse().expect("a seed is a number"));
-    let trace = std::env::var(TRACE).ok().map(|level| level.parse().expect("a level is info, debug or trace"));
+    let trace = std::env::var(TRACE).ok();
     entropy::fix(seed);
     let (done, outcome) = std::sync::mpsc::channel();
     let play = move || {

@@ -58,17 +58,21 @@ pub fn fail(broken: impl Display) -> ! {
     std::process::exit(1)
 }
 
-pub fn begin(seed: u64, trace: Option<LevelFilter>) {
+/// A trace has the faults and the servers' logs, and the details that `trace` names.
+pub fn begin(seed: u64, trace: Option<String>) {
     fastrand::seed(seed);
     let report = std::panic::take_hook();
     std::panic::set_hook(Box::new(move |panic| {
         report(panic);
         fail(panic.to_string().replace('\n', " "))
     }));
-    if let Some(level) = trace {
+    if let Some(details) = trace {
         let stamp: fn(&mut Writer<'_>) -> std::fmt::Result =
             |line| write!(line, "{:7} {}", now(), RUNNING.get().map_or("  ".into(), |at| format!("n{at}")));
-        let targets = Targets::new().with_default(level).with_target("openraft", LevelFilter::ERROR);
+        let unwanted = ["requests", "files", "openraft"].into_iter().filter(|target| !details.contains(target));
+        let targets = Targets::new()
+            .with_default(LevelFilter::DEBUG)
+            .with_targets(unwanted.map(|target| (target, LevelFilter::ERROR)));
         let lines = tracing_subscriber::fmt::layer().with_timer(stamp).with_target(false);
         tracing_subscriber::registry().with(targets).with(lines).init();
     }

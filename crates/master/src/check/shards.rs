@@ -50,7 +50,9 @@ impl Master {
                 Some(drive) => self.check_files(drive, report).await?,
                 None => false,
             };
-            if !is_listed || offline.contains(&member.drive) {
+            // A drain may have ended meanwhile.
+            let is_present = || self.topology().present().any(|now| now.drive == member.drive);
+            if (!is_listed || offline.contains(&member.drive)) && is_present() {
                 report.offline_drives.add(&member.location);
             }
         }

@@ -115,6 +115,8 @@ impl Boot {
         loop {
             master.has_new_topology.notified().await;
             self.node.note_topology(master.topology());
+            // Whoever added a drive may have given up on the commit.
+            master.watch_own_drives(&master.topology()).await;
         }
     }
 

@@ -68,7 +68,6 @@ impl Master {
         // Writers must learn of a lost drive even while a change of settings holds things up.
         self.begin_epoch();
         let Ok(_configuring) = self.begin_configuring().await else { return false };
-        self.watch_own_drives(&self.topology()).await;
         let _ = self.confirm_members().await;
         let mut topology = Topology::clone(&self.topology());
         topology.follow(&seen(&self.drives));

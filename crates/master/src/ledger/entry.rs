@@ -5,7 +5,7 @@ use std::io;
 
 use catalog::View;
 use chunks::{Chunk, Receipt, Run, ShardState};
-use drive::{ChunkId, ChunkVersion, FileId, ShardId};
+use drive::{ChunkId, ChunkVersion, DriveId, FileId, ShardId};
 use erasure::Protection;
 use serde::{Deserialize, Serialize};
 
@@ -114,6 +114,17 @@ impl ChunkEdit {
             Self::Reunited { old, .. } => is_sealed && record.chunk == *old,
             Self::Drop => is_sealed && record.usage.references == 0,
         }
+    }
+
+    /// The drives that get a shard by this edit.
+    pub fn takers(&self) -> impl Iterator<Item = DriveId> {
+        let (chunk, only) = match self {
+            Self::Grant(chunk) | Self::Rewritten { chunk, .. } => (Some(chunk), None),
+            Self::Rebuilt { target, chunk } => (Some(chunk), Some(*target)),
+            _ => (None, None),
+        };
+        let shards = chunk.into_iter().flat_map(|chunk| &chunk.shards);
+        shards.filter(move |shard| only.is_none_or(|file| shard.file == file)).map(|shard| shard.drive)
     }
 
     pub fn apply(&self, slot: &mut Option<ChunkRecord>) {

@@ -103,13 +103,22 @@ impl Master {
         protection: Protection,
         usable: Option<&[DriveId]>,
     ) -> Result<Chunk, MasterError> {
+        let chunk = match self.try_grant(protection, usable).await {
+            // A drain has just begun.
+            Err(MasterError::Changed) => self.try_grant(protection, usable).await?,
+            granted => granted?,
+        };
+        self.leases.lock().renewed.insert(chunk.id, Instant::now());
+        Ok(chunk)
+    }
+
+    async fn try_grant(&self, protection: Protection, usable: Option<&[DriveId]>) -> Result<Chunk, MasterError> {
         let placement = self.place_or_make_room(protection, usable).await?;
         let id = self.ids.next();
         let chunk = placement.chunk(ChunkId(id), FileId(id), ChunkVersion::FIRST);
         let undelivered = Undelivered(self, chunk.id);
         self.commit(Change::editing(chunk.id, ChunkEdit::Grant(chunk.clone()))).await?;
         std::mem::forget(undelivered);
-        self.leases.lock().renewed.insert(chunk.id, Instant::now());
         Ok(chunk)
     }
 

@@ -113,14 +113,14 @@ impl Access {
         if state.files.find(name).is_err() && self.volume.free_bytes(&state) == 0 {
             return Err(ErrorKind::StorageFull.into());
         }
-        tracing::trace!("{} creates {name}", self.volume.at);
+        tracing::info!(target: "files", "{} creates {name}", self.volume.at);
         state.files.create(name, is_directory)
     }
 
     fn sync(&self, inode: Inode) -> io::Result<()> {
         let mut state = self.call(Call::Sync)?;
         if spend(&mut state.trouble.failing_syncs) {
-            tracing::debug!("{} fails a sync", self.volume.at);
+            tracing::info!("{} fails a sync", self.volume.at);
             state.files.forget_dirty_pages(inode);
             return Err(broken());
         }
@@ -183,14 +183,14 @@ impl Directory for OpenDirectory {
     }
 
     fn rename(&self, from: &str, to: &str) -> io::Result<()> {
-        tracing::trace!("{} renames {from} to {to}", self.access.volume.at);
+        tracing::info!(target: "files", "{} renames {from} to {to}", self.access.volume.at);
         self.access.call(Call::Change)?.files.rename(from, to)
     }
 
     fn remove(&self, name: &str) -> io::Result<()> {
         let mut state = self.access.call(Call::Change)?;
         if state.files.find(name).is_ok() {
-            tracing::trace!("{} removes {name}", self.access.volume.at);
+            tracing::info!(target: "files", "{} removes {name}", self.access.volume.at);
             state.files.remove(name);
             self.access.stage.inspector.note_removal(name);
         }

@@ -91,7 +91,7 @@ impl Client {
                 false => self.read_something(family).await,
             };
             if let Err(error) = outcome {
-                tracing::debug!("a client is told: {error}");
+                tracing::info!(target: "requests", "a client is told: {error}");
                 assert!(error != MasterError::NoSuchBucket, "a bucket has gone");
                 rest(500).await;
             }
