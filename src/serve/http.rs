@@ -59,7 +59,8 @@ impl Server {
                         tracing::warn!("cannot accept a connection: {error}");
                         warned = Some(Instant::now());
                     }
-                    server.seats.shed(DISMISSED_FOR_DESCRIPTORS).await;
+                    // Other errors are of one connection, and no reason to dismiss any.
+                    server.seats.shed(drive::shortage(&error).map_or(0, |_| DISMISSED_FOR_DESCRIPTORS)).await;
                 }
             }
         }
@@ -124,8 +125,11 @@ impl Server {
     }
 
     async fn converse(&self, stream: impl Stream, peer: Peer, ticket: &Ticket, closing: &CancellationToken) {
-        let service =
-            service_fn(|request| async move { Ok::<_, Infallible>(self.respond(request, peer, ticket).await) });
+        let service = service_fn(|request| {
+            // Here, since hyper may begin to wait for the body before it polls the answer.
+            ticket.conduct.note_request();
+            async move { Ok::<_, Infallible>(self.respond(request, peer, ticket).await) }
+        });
         let is_roomy = self.seats.taken() <= ROOMY_CONNECTIONS;
         let mut connection = pin!(
             http1::Builder::new()
@@ -143,7 +147,6 @@ impl Server {
     }
 
     async fn respond(&self, request: Request<Incoming>, peer: Peer, ticket: &Ticket) -> Response<Body> {
-        ticket.conduct.note_request();
         if let Some(check) = admin::health_check(&self.node, &request) {
             let (status, mut response) = (Box::pin(check).await, Response::default());
             *response.status_mut() = status;

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use bytes::Bytes;
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
@@ -13,6 +14,7 @@ use crate::world::{self, chance};
 
 /// What a machine sends waits for the end of its turn, so turns are short while there is traffic.
 const LONGEST_TURN_MILLIS: u64 = 32;
+const RESTORE_PATIENCE_MILLIS: u64 = 120_000;
 
 pub struct Driver {
     pub stage: Arc<Stage>,
@@ -113,7 +115,7 @@ impl Driver {
 
     fn start(&mut self, number: usize) {
         tracing::info!("n{number} starts");
-        self.machines[number].start(&self.stage);
+        self.machines[number].start(&self.stage, None);
         if self.is_stormy && chance(30) && self.faults.admit_machines(&[number]) {
             let calls = fastrand::i64(1..30 * self.stage.scenario.drives_per_node as i64 + 20);
             self.machines[number].server.iter().for_each(|server| server.life.light_fuse(calls, chance(60)));
@@ -135,6 +137,24 @@ impl Driver {
             }
         }
         world::pass(self.turn_millis);
+    }
+
+    /// In the place of the first machine's server. A crash may cut it short, and then it is run again.
+    pub fn restore(&mut self, backup: Bytes) -> Result<(), String> {
+        self.machines[0].ending.lock().take();
+        loop {
+            self.machines[0].stop(&self.stage, chance(50));
+            self.machines[0].start(&self.stage, Some(backup.clone()));
+            let life = self.machines[0].server.as_ref().expect("it has just started").life.clone();
+            life.light_fuse(if chance(30) { fastrand::i64(1..80) } else { 0 }, true);
+            let end = world::now() + RESTORE_PATIENCE_MILLIS;
+            while !life.is_over() {
+                (world::now() < end).then(|| self.turn()).ok_or("it does not end")?;
+            }
+            if let Some(outcome) = self.machines[0].ending.lock().take() {
+                return outcome;
+            }
+        }
     }
 
     pub fn wait(&mut self, millis: u64) {
@@ -167,7 +187,7 @@ impl Driver {
             }
             self.wait(300);
         }
-        let refusals = self.machines.iter().filter_map(|machine| machine.refusal.lock().take());
+        let refusals = self.machines.iter().filter_map(|machine| machine.ending.lock().take()?.err());
         Err(refusals.fold(failure, |all, refusal| format!("{all}; a server has ended with: {refusal}")))
     }
 }

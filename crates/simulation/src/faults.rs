@@ -207,11 +207,11 @@ impl Faults {
         self.stage.damage.lock().is_excessive = true;
         let mut volumes = self.in_use();
         let spared = volumes.iter().position(|volume| volume.identity().is_some_and(|own| !own.provisional));
-        if excess == Excess::Wipes {
+        if excess != Excess::Rot {
             volumes.drain(..spared.map_or(volumes.len(), |at| at + 1));
         }
         for volume in volumes.iter().take(fastrand::usize(self.stage.scenario.parity + 1..=self.stage.volumes.len())) {
-            if excess == Excess::Wipes {
+            if excess != Excess::Rot {
                 self.strike_drive(Kind::Wipe, volume);
                 continue;
             }

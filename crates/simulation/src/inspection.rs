@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use chunks::{Chunk, Piece, Receipt, ShardState};
 use drive::block::Stamp;
@@ -17,7 +18,9 @@ const HEADER_PAGES: usize = 2;
 
 pub struct Inspector {
     /// A gateway that is silent for a minute loses its hold on what it reads.
-    are_reads_protected: bool,
+    pub are_reads_protected: AtomicBool,
+    /// Why no file that starts with one of these paths may be deleted.
+    pub untouchable: Mutex<(&'static str, Vec<String>)>,
     removed: Mutex<BTreeSet<String>>,
     /// How many running reads need each shard file.
     in_use: Mutex<BTreeMap<String, usize>>,
@@ -32,7 +35,12 @@ pub fn paths_of(chunk: &Chunk) -> impl Iterator<Item = String> {
 
 impl Inspector {
     pub fn new(are_reads_protected: bool) -> Self {
-        Self { are_reads_protected, removed: Mutex::default(), in_use: Mutex::default() }
+        Self {
+            are_reads_protected: are_reads_protected.into(),
+            untouchable: Mutex::default(),
+            removed: Mutex::default(),
+            in_use: Mutex::default(),
+        }
     }
 
     pub fn check_name(&self, path: &str) {
@@ -42,15 +50,21 @@ impl Inspector {
     }
 
     pub fn note_removal(&self, path: &str) {
-        if self.are_reads_protected && self.in_use.lock().get(path).is_some_and(|&reads| reads > 0) {
+        if self.are_reads_protected.load(Relaxed) && self.in_use.lock().get(path).is_some_and(|&reads| reads > 0) {
             world::fail(format!("{path} was deleted under a running read"));
+        }
+        let (reason, untouchable) = &*self.untouchable.lock();
+        if untouchable.iter().any(|start| path.starts_with(start)) {
+            world::fail(format!("{path} was deleted {reason}"));
         }
         self.removed.lock().insert(path.into());
     }
 
     pub fn begin_use(&self, pieces: &[Piece]) -> Use<'_> {
         let paths = Vec::from_iter(BTreeSet::from_iter(pieces.iter().flat_map(|piece| paths_of(&piece.chunk))));
-        if let Some(path) = paths.iter().find(|path| self.are_reads_protected && self.removed.lock().contains(*path)) {
+        if let Some(path) =
+            paths.iter().find(|path| self.are_reads_protected.load(Relaxed) && self.removed.lock().contains(*path))
+        {
             world::fail(format!("{path} was deleted, and an object needs it"));
         }
         paths.iter().for_each(|path| *self.in_use.lock().entry(path.clone()).or_default() += 1);

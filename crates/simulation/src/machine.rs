@@ -1,10 +1,12 @@
 //! One node's machine, and the server that runs on it. Dropping the server's runtime is its crash.
 
+use std::io::Cursor;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicI64, Ordering::Relaxed};
 use std::time::Duration;
 
+use bytes::Bytes;
 use master::{Boot, Memories, Node, Root, Whereabouts};
 use parking_lot::Mutex;
 use peer::{NodeName, Peers, Trust};
@@ -28,8 +30,8 @@ pub struct Machine {
     pub server: Option<Server>,
     pub clock: Arc<Clock>,
     pub is_paused: bool,
-    /// Why the server last ended by itself.
-    pub refusal: Arc<Mutex<Option<String>>>,
+    /// How the server last ended by itself.
+    pub ending: Arc<Mutex<Option<Result<(), String>>>>,
     /// Thousandths of a millisecond that its clock has yet to show.
     owed: u64,
     memories: Arc<Mutex<Remembered>>,
@@ -106,17 +108,18 @@ impl Life {
 impl Machine {
     pub fn new(number: usize, name: NodeName) -> Self {
         let clock = Arc::new(Clock { rate: pick(&[1000, 1000, 1000, 999, 1002, 900, 1100]), offset_millis: 0.into() });
-        let ((refusal, memories), buffers) = (Default::default(), Buffers::new(ARENA_BYTES).expect("there is memory"));
-        Self { number, name, server: None, clock, is_paused: false, refusal, owed: 0, memories, buffers }
+        let ((ending, memories), buffers) = (Default::default(), Buffers::new(ARENA_BYTES).expect("there is memory"));
+        Self { number, name, server: None, clock, is_paused: false, ending, owed: 0, memories, buffers }
     }
 
-    pub fn start(&mut self, stage: &Arc<Stage>) {
+    /// With a backup, it restores that and ends.
+    pub fn start(&mut self, stage: &Arc<Stage>, backup: Option<Bytes>) {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build();
         let (runtime, (is_over, fuse, ends_without_power)) = (runtime.expect("it needs nothing"), Default::default());
         let life = Arc::new(Life { machine: self.number, is_over, fuse, ends_without_power });
         let (boot, (door, mut callers)) = (self.boot(stage, &life), tokio::sync::mpsc::unbounded_channel());
         stage.wires.lock().listeners.insert(self.name.to_string(), (life.clone(), door));
-        let (node, peers, own, refusal) = (boot.node.clone(), boot.peers.clone(), life.clone(), self.refusal.clone());
+        let (node, peers, own, ending) = (boot.node.clone(), boot.peers.clone(), life.clone(), self.ending.clone());
         runtime.spawn(async move {
             while let Some(mut stream) = callers.recv().await {
                 let peers = peers.clone();
@@ -128,10 +131,15 @@ impl Machine {
             }
         });
         runtime.spawn(async move {
-            let Err(error) = boot.run().await;
+            let outcome = match backup {
+                Some(backup) => {
+                    boot.restore(Cursor::new(backup), true).await.map(drop).map_err(|error| error.to_string())
+                }
+                None => boot.run().await.map(drop).map_err(|error| error.to_string()),
+            };
             if !own.is_over() {
-                tracing::warn!("the server ends: {error}");
-                *refusal.lock() = Some(error.to_string());
+                tracing::warn!("the server ends: {outcome:?}");
+                *ending.lock() = Some(outcome);
                 own.end(false);
             }
         });

@@ -94,6 +94,10 @@ pub enum Sight {
         id: u64,
         value: Option<Value>,
     },
+    Size {
+        key: Key,
+        size: Option<u64>,
+    },
     Sizes([Option<u64>; KEYS]),
     /// Ids and sizes, the newest last.
     Versions([Vec<(u64, Option<u64>)>; KEYS]),
@@ -199,6 +203,7 @@ impl Family {
                 self.versions[*key].iter().find(|version| version.id == Some(*id)).and_then(|version| version.value)
                     == *value
             }
+            Sight::Size { key, size: seen } => size(self.current(*key)) == *seen,
             Sight::Sizes(sizes) => (0..KEYS).all(|key| size(self.current(key)) == sizes[key]),
             Sight::Versions(listed) => next.versions.iter_mut().zip(listed).all(|(own, listed)| {
                 let is_same = |(own, &(id, listed)): (&mut Version, _)| {

@@ -18,12 +18,12 @@ use crate::world::{self, chance, fail};
 /// For anything that must come about once faults have stopped.
 const PATIENCE_MILLIS: u64 = 240_000;
 /// An operator gives a store this long to heal by itself.
-const GRACE_MILLIS: u64 = 20_000;
+pub const GRACE_MILLIS: u64 = 20_000;
 const MOST_IDLE_TASKS: usize = 200;
 
-struct Run(Driver);
+pub struct Run(pub Driver);
 
-fn text(error: impl ToString) -> String {
+pub fn text(error: impl ToString) -> String {
     error.to_string()
 }
 
@@ -63,23 +63,22 @@ fn assess(master: &Master, duties: &[Duty]) -> Result<Vec<Location>, String> {
     ))
 }
 
-async fn health(client: Client, duties: &'static [Duty]) -> Result<Vec<Location>, String> {
+pub async fn health(client: Client, duties: &'static [Duty]) -> Result<Vec<Location>, String> {
     client.on_master(CallKind::Read, move |master| async move { Ok(assess(&master, duties)) }).await.map_err(text)?
 }
 
-async fn read_everything(client: Client) -> Result<Vec<chunks::Piece>, String> {
-    client.read_everything().await.map_err(text)
+pub async fn read_everything(client: Client) -> Result<Vec<chunks::Piece>, String> {
+    Ok(client.read_everything().await.map_err(text)?.into_iter().flat_map(|(_, found)| found.pieces).collect())
 }
 
 /// Returns how many changes were acknowledged.
 pub fn play(seed: u64) -> usize {
     let scenario = Scenario::draw(seed);
     tracing::info!("{scenario:?}");
-    let (storms, excess) = (scenario.storms, scenario.excess);
-    let mut run = Run(Driver::new(Stage::new(scenario)));
-    run.found();
+    let (storms, excess, is_restored) = (scenario.storms, scenario.excess, scenario.is_restored);
+    let mut run = Run::begin(scenario);
     for storm in 1..=storms {
-        let excess = excess.filter(|_| storm == storms);
+        let excess = excess.filter(|&excess| storm == storms && excess != Excess::WipesAtRest);
         run.storm(excess);
         if excess == Some(Excess::Wipes) {
             // It may never answer again, and must not answer wrongly.
@@ -91,16 +90,22 @@ pub fn play(seed: u64) -> usize {
             run.do_without_parity();
         }
     }
+    if excess == Some(Excess::WipesAtRest) {
+        return run.lose_too_much();
+    }
+    if is_restored {
+        return run.go_back_to_a_backup();
+    }
     run.leave_nothing_behind();
     run.judge()
 }
 
 impl Run {
-    fn stage(&self) -> Arc<Stage> {
+    pub fn stage(&self) -> Arc<Stage> {
         self.0.stage.clone()
     }
 
-    fn require<T: Send + 'static, F: Future<Output = Result<T, String>> + Send + 'static>(
+    pub fn require<T: Send + 'static, F: Future<Output = Result<T, String>> + Send + 'static>(
         &mut self,
         what: &str,
         work: impl Fn(Client) -> F,
@@ -112,6 +117,13 @@ impl Run {
         })
     }
 
+    /// Gives a healthy store.
+    pub fn begin(scenario: Scenario) -> Self {
+        let mut run = Self(Driver::new(Stage::new(scenario)));
+        run.found();
+        run
+    }
+
     fn found(&mut self) {
         self.0.is_stormy = chance(20);
         self.0.wait(if self.0.is_stormy { 2000 } else { 0 });
@@ -121,7 +133,7 @@ impl Run {
         self.0.stage.damage.lock().forgive();
     }
 
-    fn storm(&mut self, mut excess: Option<Excess>) {
+    pub fn storm(&mut self, mut excess: Option<Excess>) {
         tracing::info!("a storm begins");
         let (every, driver) = (self.0.stage.scenario.fault_every_millis, &mut self.0);
         let end =
@@ -138,6 +150,12 @@ impl Run {
             }
         }
         driver.wait(fastrand::u64(..1500));
+        self.calm();
+    }
+
+    /// Ends the faults and the workload.
+    pub fn calm(&mut self) {
+        let driver = &mut self.0;
         driver.stop_workload();
         tracing::info!("the storm is over");
         driver.end_faults();
@@ -163,7 +181,7 @@ impl Run {
         }
     }
 
-    fn heal(&mut self) {
+    pub fn heal(&mut self) {
         let has_losses = self.0.stage.damage.lock().has_losses;
         // Time to notice what has just happened to a drive.
         self.0.wait(1200);
@@ -209,7 +227,7 @@ impl Run {
         }
     }
 
-    fn leave_nothing_behind(&mut self) {
+    pub fn leave_nothing_behind(&mut self) {
         self.require("let go of trash and uploads", |client| async move {
             client.abort_uploads().await.map_err(text)?;
             for family in 0..FAMILIES {
@@ -244,10 +262,8 @@ impl Run {
         }
     }
 
-    fn judge(&self) -> usize {
-        let (stage, history) = (&self.0.stage, self.0.stage.history.lock());
-        let keeps_trash =
-            stage.scenario.keeps_trash && stage.volumes.iter().all(|volume| !volume.state.lock().has_been_low);
+    pub fn judge(&self) -> usize {
+        let (keeps_trash, history) = (self.0.stage.keeps_trash(), self.0.stage.history.lock());
         for family in 0..FAMILIES {
             history.check(family, Family::new(is_versioned(family), keeps_trash)).unwrap_or_else(|broken| fail(broken));
         }

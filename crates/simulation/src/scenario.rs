@@ -54,6 +54,7 @@ pub struct Scenario {
     pub keeps_trash: bool,
     pub has_operator: bool,
     has_zones: bool,
+    pub is_restored: bool,
 }
 
 /// Damage to more drives than there is parity, in the last storm.
@@ -62,6 +63,8 @@ pub enum Excess {
     /// Of shards. It is undone afterwards, and then nothing may be missing.
     Rot,
     Wipes,
+    /// Of an idle store, so that it is known which shards must stay.
+    WipesAtRest,
 }
 
 impl Scenario {
@@ -90,14 +93,23 @@ impl Scenario {
             faults,
             fault_every_millis: pick(&[200, 600, 2000]),
             storms: pick(&[1, 2, 2, 3]),
-            excess: chance(10).then(|| pick(&[Excess::Rot, Excess::Wipes])),
+            excess: chance(10).then(|| pick(&[Excess::Rot, Excess::Wipes, Excess::WipesAtRest])),
             has_long_outages: chance(4),
             has_bulky_records: chance(15),
             has_large_objects: chance(15),
             keeps_trash,
             has_operator: chance(60),
             has_zones: chance(50),
+            is_restored: chance(8),
         }
+    }
+
+    /// With no fault of its own, for a story.
+    pub fn plain(nodes: usize, drives_per_node: usize, parity: usize) -> Self {
+        let settings = vec![("parity", parity.to_string())];
+        let drawn =
+            Self { listed_pools: 1, drive_bytes: 256 << 20, keeps_trash: true, has_operator: false, ..Self::draw(1) };
+        Self { nodes, drives_per_node, parity, settings, has_long_outages: false, has_large_objects: false, ..drawn }
     }
 
     pub fn set_size(&self) -> usize {

@@ -55,6 +55,11 @@ impl Stage {
         })
     }
 
+    /// Trash goes early when space is short.
+    pub fn keeps_trash(&self) -> bool {
+        self.scenario.keeps_trash && self.volumes.iter().all(|volume| !volume.state.lock().has_been_low)
+    }
+
     pub fn pool(&self, pool: usize) -> &[Arc<Volume>] {
         let size = self.scenario.set_size();
         &self.volumes[pool * size..][..size]

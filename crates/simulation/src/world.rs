@@ -66,14 +66,12 @@ pub fn begin(seed: u64, trace: Option<String>) {
         report(panic);
         fail(panic.to_string().replace('\n', " "))
     }));
-    if let Some(details) = trace {
-        let stamp: fn(&mut Writer<'_>) -> std::fmt::Result =
-            |line| write!(line, "{:7} {}", now(), RUNNING.get().map_or("  ".into(), |at| format!("n{at}")));
-        let unwanted = ["requests", "files", "openraft"].into_iter().filter(|target| !details.contains(target));
-        let targets = Targets::new()
-            .with_default(LevelFilter::DEBUG)
-            .with_targets(unwanted.map(|target| (target, LevelFilter::ERROR)));
-        let lines = tracing_subscriber::fmt::layer().with_timer(stamp).with_target(false);
-        tracing_subscriber::registry().with(targets).with(lines).init();
-    }
+    let stamp: fn(&mut Writer<'_>) -> std::fmt::Result =
+        |line| write!(line, "{:7} {}", now(), RUNNING.get().map_or("  ".into(), |at| format!("n{at}")));
+    let lines = trace.is_some().then(|| tracing_subscriber::fmt::layer().with_timer(stamp).with_target(false));
+    let details = ["requests", "files"].into_iter().filter(|target| trace.iter().any(|asked| asked.contains(target)));
+    let shown = ["simulation", "master", "catalog", "chunks", "drive", "peer"].into_iter().chain(details);
+    let targets =
+        Targets::new().with_default(LevelFilter::ERROR).with_targets(shown.map(|target| (target, LevelFilter::DEBUG)));
+    tracing_subscriber::registry().with(targets).with(lines).with(crate::coverage::Watcher).init();
 }

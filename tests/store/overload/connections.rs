@@ -33,6 +33,16 @@ async fn a_newcomer_takes_the_place_of_a_body_that_trickles_and_that_is_told_why
 }
 
 #[tokio::test]
+async fn a_newcomer_takes_the_place_of_a_body_that_never_begins() {
+    let check = async |rudeness: rudeness::Rudeness| {
+        let server = capped(FEW_FILES).await;
+        let _held = rudeness.crowd(&server.s3, SEATS + 8, 0).await;
+        assert_serves(&server.s3).await;
+    };
+    join_all([InUpload, InDocument, InForm].map(check)).await;
+}
+
+#[tokio::test]
 async fn a_slow_client_is_left_alone_while_there_is_room() {
     let server = capped(FEW_FILES).await;
     let mut slow = InUpload.begin(&server.s3, 1).await;

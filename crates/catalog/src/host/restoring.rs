@@ -83,7 +83,8 @@ impl Host {
         let written = written.await;
         options.stop.cancel();
         written.ok_or_else(|| failed(&"this node's drives did not take it, or the file changed meanwhile"))?;
-        self.start(mirrors, era, false).await.map_err(|error| failed(&error))?;
+        self.start(mirrors.clone(), era, false).await.map_err(|error| failed(&error))?;
+        mirrors.set_others_aside().await;
 
         // The old voters should take no further write that is bound to be lost.
         let all_know = || self.network.board.posts().values().all(|posted| posted.value.era >= era);

@@ -22,8 +22,9 @@ impl Mirrors {
         roster.spread().await;
         let era = roster.era();
         drop(roster);
-        if super::replaced::set_aside(self.drives.online(), era).await {
-            self.sweep(&current).await;
+        let drives = self.drives.online();
+        if super::replaced::set_aside(&drives, era).await {
+            self.sweep(&current, &drives).await;
         }
         current.len() >= self.wanted().copies
     }
@@ -97,10 +98,13 @@ impl Mirrors {
         let inventory = mirror.inventory().await?;
         mirror.set_end(inventory.end.min(files.end));
         // After a failed sync its last frames can be read, and no later sync stores them. So their file is made anew.
-        let mut held = inventory.names;
+        let mut held = inventory.names.clone();
         held.retain(|name| files.spans().all(|span| span.name != *name || !files.reaches(&span, mirror.end())));
-        self.fill(mirror, &files, &held).await?;
-
+        if self.fill(mirror, &files, &held).await.is_none() {
+            // A file with a hole cannot be copied. It will do until the checkpoint that replaces it.
+            self.has_hole.borrow().then_some(())?;
+            self.fill(mirror, &files, &inventory.names).await?;
+        }
         let _roster = self.roster.lock().await;
         let held: Vec<String> = files.spans().map(|span| span.name).collect();
         self.fill(mirror, &self.files(|files| files.clone()), &held).await?;
@@ -133,7 +137,7 @@ impl Mirrors {
     }
 
     /// Call only when `current` is the list that counts.
-    async fn sweep(&self, current: &[Arc<Mirror>]) {
+    async fn sweep(&self, current: &[Arc<Mirror>], drives: &[Arc<LocalDrive>]) {
         let files = Arc::new(self.files(|files| files.clone()));
         let outlived = current.iter().map(|mirror| {
             let files = files.clone();
@@ -141,9 +145,9 @@ impl Mirrors {
         });
         join_all(outlived).await;
         let prefix = if self.is_seated() { MIRROR_PREFIX.into() } else { Mirror::prefix_of(self.voter) };
-        let unlisted = self.drives.online().into_iter().map(|drive| {
+        let unlisted = drives.iter().map(|drive| {
             let own = current.iter().find(|mirror| mirror.id.drive == drive.id());
-            remove_others(&drive, prefix.clone(), own.map(|mirror| Mirror::directory_name(mirror.id)))
+            remove_others(drive, prefix.clone(), own.map(|mirror| Mirror::directory_name(mirror.id)))
         });
         join_all(unlisted).await;
     }

@@ -175,6 +175,7 @@ impl RaftStateMachine<Types> for Storage {
         };
         async { draft?.finish().await }.await.ok_or_else(|| io::Error::other("no mirror took the checkpoint"))?;
         self.index.reset(progress).await;
+        tracing::debug!("installed a checkpoint from the leader");
         Ok(())
     }
 
@@ -192,6 +193,7 @@ impl RaftSnapshotBuilder<Types> for Storage {
             checkpoint::draft(&self.mirrors, &self.buffers, &progress, batches).await?.finish().await
         };
         self.until_some(write).await?;
+        tracing::debug!("wrote a checkpoint");
         self.current_checkpoint().await
     }
 }

@@ -1,6 +1,6 @@
 //! What the catalog remembers of restores: that no file may be deleted, and where its ids go on.
 
-use std::ops::Range;
+use std::sync::Arc;
 
 use drive::AllDrives;
 use seams::Timestamp;
@@ -26,8 +26,8 @@ pub struct Restores {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Hold {
-    /// The ids that the backup's catalog went on to give out, short of any that an earlier restore leapt to.
-    pub later_ids: Range<u64>,
+    /// Above the ids that the backup's catalog went on to give out, and below any that an earlier restore leapt to.
+    pub ids_end: u64,
 }
 
 impl Restores {
@@ -41,7 +41,7 @@ impl Restores {
         let [at_backup, by_clock] = [begun, now].map(|time| self.ahead_of(time).millis() * IDS_PER_MILLISECOND);
         let at_backup = at_backup.max(reserved);
         let first = at_backup.max(by_clock).max(seen) + LEAP_IDS + dice % LEAP_IDS;
-        let hold = Some(Hold { later_ids: reserved..at_backup + LEAP_IDS / 2 });
+        let hold = Some(Hold { ids_end: at_backup + LEAP_IDS / 2 });
         let lead_millis = (first / IDS_PER_MILLISECOND).saturating_sub(now.millis());
         (Self { hold, lead_millis, claimed_below: self.claimed_below }, first)
     }
@@ -65,7 +65,9 @@ pub async fn highest_file_id(drives: &AllDrives) -> u64 {
 
 impl Master {
     /// Lifts the hold of a restore, and has the files that this catalog never made collected like its own garbage.
-    pub async fn release_hold(&self) -> Result<(), MasterError> {
+    pub async fn release_hold(self: &Arc<Self>) -> Result<(), MasterError> {
+        // Or the only good copy of a shard could be among them.
+        self.reunite_all().await?;
         let _editing = self.work.editing.lock().await;
         self.ids.skip_past(highest_file_id(&self.drives).await);
         let restores =
@@ -111,8 +113,7 @@ mod tests {
         let (_, first) = restore(0);
         let (restores, second) = restore(first);
         assert!(second >= first + LEAP_IDS);
-        let later_ids = restores.hold.unwrap().later_ids;
-        assert!(later_ids.contains(&id_in(2033)) && !later_ids.contains(&first));
+        assert!((id_in(2033) + 1..=first).contains(&restores.hold.unwrap().ids_end));
     }
 
     #[test]

@@ -135,6 +135,7 @@ impl Worker {
             fleet.sets.get(&record.chunk.set).and_then(|set| set.place_whole(layout, layout, master.dice()));
         let bytes = needs.bytes();
         self.rewrite(&record, needs, &placement.ok_or(TaskError::Outdated)?, Duty::Recode).await?;
+        tracing::debug!("recode of chunk {id} is done");
         master.work.note_done(Duty::Recode, began, bytes);
         Ok(())
     }

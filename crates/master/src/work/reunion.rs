@@ -1,7 +1,7 @@
 //! After a restore: finding the shards that had been repaired or moved since the backup, and using their new files.
 
 use std::collections::BTreeMap;
-use std::ops::Range;
+use std::sync::Arc;
 
 use chunks::{Chunk, Shard, ShardState};
 use drive::{ChunkId, ChunkVersion, DriveId, ShardId, file_bytes};
@@ -13,7 +13,7 @@ use super::{TICK, Worker};
 use crate::backup::Lineage;
 use crate::commit::Change;
 use crate::ledger::{ChunkEdit, ChunkRecord};
-use crate::{Duty, MasterError};
+use crate::{Duty, Master, MasterError};
 
 type Files = Vec<(DriveId, ShardId)>;
 
@@ -29,59 +29,71 @@ impl Worker {
     /// Goes through the drives again whenever they change, for as long as the hold lasts.
     pub(super) async fn reunite(self) {
         let mut changes = self.master.drives.changes();
-        loop {
-            let Some(hold) = self.master.work.restores.lock().hold.clone() else { return };
+        while self.master.work.is_held() {
             changes.mark_unchanged();
-            for slice in 0..=u8::MAX {
-                while self.reunite_slice(slice, &hold.later_ids).await.is_err() {
-                    sleep(TICK).await;
-                }
+            if self.master.reunite_all().await.is_ok() {
+                tracing::info!("looked through the drives for shards that were repaired or moved after the backup");
+                let _ = changes.changed().await;
             }
-            tracing::info!("looked through the drives for shards that were repaired or moved after the backup");
-            let _ = changes.changed().await;
             // The roll call comes first.
             sleep(TICK).await;
         }
     }
+}
 
-    async fn reunite_slice(&self, slice: u8, later_ids: &Range<u64>) -> Result<(), MasterError> {
-        let drives = self.master.drives.online();
+impl Master {
+    /// Fails unless every online drive has been gone through.
+    pub(crate) async fn reunite_all(self: &Arc<Self>) -> Result<(), MasterError> {
+        let Some(hold) = self.work.restores.lock().hold.clone() else { return Ok(()) };
+        for slice in 0..=u8::MAX {
+            while let Err(error) = self.reunite_slice(slice, hold.ids_end).await {
+                // Other work has a chunk for the moment.
+                (error == MasterError::Changed).then_some(()).ok_or(error)?;
+                sleep(TICK).await;
+            }
+        }
+        Ok(())
+    }
+
+    async fn reunite_slice(self: &Arc<Self>, slice: u8, ids_end: u64) -> Result<(), MasterError> {
+        let drives = self.drives.online();
         let listings = join_all(drives.iter().map(|drive| drive.clone().list(slice..=slice))).await;
         let mut chunks: BTreeMap<ChunkId, Files> = BTreeMap::new();
         for (drive, files) in drives.iter().zip(listings) {
-            files.into_iter().flatten().for_each(|file| chunks.entry(file.chunk).or_default().push((drive.id(), file)));
+            for file in files.map_err(MasterError::unavailable)? {
+                chunks.entry(file.chunk).or_default().push((drive.id(), file));
+            }
         }
         for (id, files) in chunks {
             let has_other_files = files.iter().any(|(_, file)| file.file.0 != id.0);
-            if has_other_files && let Some(record) = self.master.chunk_record(id).await? {
-                self.reunite_chunk(record, &files, later_ids).await?;
+            if has_other_files && let Some(record) = self.chunk_record(id).await? {
+                self.reunite_chunk(record, &files, ids_end).await?;
             }
         }
         Ok(())
     }
 
     async fn reunite_chunk(
-        &self,
+        self: &Arc<Self>,
         record: ChunkRecord,
         files: &Files,
-        later_ids: &Range<u64>,
+        ids_end: u64,
     ) -> Result<(), MasterError> {
-        let (master, old, topology) = (&self.master, &record.chunk, self.master.topology());
+        let (old, topology) = (&record.chunk, self.topology());
         let is_there = |chunk: &Chunk, index: usize| {
             chunk.is_good_to(index, chunk.blocks) && files.contains(&(chunk.shards[index].drive, chunk.shard_id(index)))
         };
         let mut new = old.clone();
         for &(drive, file) in files {
-            let (index, is_later) =
-                (file.index.into(), later_ids.contains(&file.file.0) || record.target == Some(file.file));
-            if !is_later || !is_heir(&record, file) || old.has(file) || is_there(&new, index) {
+            let index = file.index.into();
+            if file.file.0 >= ids_end || !is_heir(&record, file) || old.has(file) || is_there(&new, index) {
                 continue;
             }
             let is_member = topology.members_of(old.set).any(|member| member.drive == drive);
             let is_taken = (0..new.shards.len()).any(|other| new.shards[other].drive == drive && is_there(&new, other));
             if is_member
                 && !is_taken
-                && let Some(state) = self.state_of(old, drive, file).await
+                && let Some(state) = self.state_of(old, drive, file).await?
             {
                 // The drive's old place in the chunk goes to the drive that this shard has left.
                 let left = std::mem::replace(&mut new.shards[index], Shard { drive, file: file.file, state }).drive;
@@ -93,21 +105,25 @@ impl Worker {
             return Ok(());
         }
         // Once the hold is lifted, these files may be condemned.
-        let _editing = master.work.editing.lock().await;
-        if !master.work.is_held() {
+        let _editing = self.work.editing.lock().await;
+        if !self.work.is_held() {
             return Ok(());
         }
-        let _claim = Claim::take(master, old.id, Duty::Repair).ok_or(MasterError::Changed)?;
-        master.commit_own(Change::editing(old.id, ChunkEdit::Reunited { old: old.clone(), new })).await?;
+        let _claim = Claim::take(self, old.id, Duty::Repair).ok_or(MasterError::Changed)?;
+        self.commit_own(Change::editing(old.id, ChunkEdit::Reunited { old: old.clone(), new })).await?;
         tracing::info!("chunk {} uses shards that were repaired or moved after the backup", old.id);
         Ok(())
     }
 
     /// `None` for a file that was never finished.
-    async fn state_of(&self, chunk: &Chunk, drive: DriveId, file: ShardId) -> Option<ShardState> {
-        let found = self.master.drives.get(drive)?.inspect(file, ChunkVersion::FIRST).await.ok()?;
+    async fn state_of(&self, chunk: &Chunk, drive: DriveId, file: ShardId) -> Result<Option<ShardState>, MasterError> {
+        let drive = self.drives.get(drive).ok_or(MasterError::Changed)?;
+        let found = match drive.inspect(file, ChunkVersion::FIRST).await {
+            Err(error) if error.is_damage() => return Ok(None),
+            found => found.map_err(MasterError::unavailable)?,
+        };
         let behind = ShardState::Behind { version: found.version, blocks: chunk.blocks };
         let state = if found.version < chunk.version { behind } else { ShardState::Current };
-        (found.length >= file_bytes(chunk.blocks)).then_some(state)
+        Ok((found.length >= file_bytes(chunk.blocks)).then_some(state))
     }
 }

@@ -22,6 +22,12 @@ const BULKY_METADATA_BYTES: usize = 66 << 10;
 /// An upload's bytes on the drives, and what is wrong if they are now acknowledged.
 type Written = (Stored, Option<String>);
 
+pub fn random_bytes(size: usize) -> Bytes {
+    let mut bytes = vec![0; size];
+    fastrand::Rng::with_seed(fastrand::u64(..)).fill(&mut bytes);
+    bytes.into()
+}
+
 fn source(family: usize, key: Key, found: &Found) -> CopySource {
     CopySource { name: name(family, key), which: Which::Current, id: found.object.id, size: found.value.size }
 }
@@ -37,14 +43,12 @@ fn tree(family: usize, tree: usize) -> Scope {
 impl Client {
     fn new_bytes(&self) -> Bytes {
         let size = match fastrand::u32(..100) {
-            0..4 if self.stage.scenario.has_large_objects => fastrand::usize(1 << 20..5 << 19),
+            0..4 if self.stage.scenario.has_large_objects => fastrand::usize(1 << 20..world::pick(&[2, 2, 2, 6]) << 20),
             0..12 => fastrand::usize(20_000..150_000),
             12..50 => fastrand::usize(16..500),
             _ => fastrand::usize(500..20_000),
         };
-        let mut bytes = vec![0; size];
-        fastrand::Rng::with_seed(fastrand::u64(..)).fill(&mut bytes);
-        bytes.into()
+        random_bytes(size)
     }
 
     fn value_of(&self, bytes: impl Into<Bytes>) -> Value {
@@ -116,9 +120,8 @@ impl Client {
         Ok(self.get(family, key, Which::Current, false).await?.filter(|_| chance(80)).map_or_else(absent, unchanged))
     }
 
-    async fn put(&self, family: usize, key: Key) -> Outcome<()> {
-        let (bytes, (when, conditions)) =
-            (if chance(3) { Bytes::new() } else { self.new_bytes() }, self.conditions(family, key).await?);
+    pub async fn put(&self, family: usize, key: Key, bytes: Bytes) -> Outcome<()> {
+        let (when, conditions) = self.conditions(family, key).await?;
         let ((stored, lack), name) = (self.write(family, &bytes).await?, name(family, key));
         let put = self.namespace()?.put(&name, self.new_object(), stored, &conditions, Author::default());
         self.commit(family, Change::Put { key, value: self.value_of(bytes), when }, lack, put).await
@@ -259,7 +262,8 @@ impl Client {
         let key = any_key();
         let other = (key + fastrand::usize(1..KEYS)) % KEYS;
         match fastrand::u32(..200) {
-            0..70 => self.put(family, key).await,
+            0..2 => self.put(family, key, Bytes::new()).await,
+            2..70 => self.put(family, key, self.new_bytes()).await,
             70..90 => self.upload_parts(family, key).await,
             90..110 => self.append(family, key).await,
             // Enough for its small extents to be merged.

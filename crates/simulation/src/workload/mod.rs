@@ -8,9 +8,11 @@ mod reads;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use changes::random_bytes;
 pub use contents::Contents;
 use master::{MasterError, Name, Namespace, Node, Opened};
 pub use operator::admin_handler;
+pub use reads::{Address, Found};
 use tokio_util::sync::CancellationToken;
 
 use crate::machine::Life;

@@ -76,6 +76,19 @@ impl Client {
         Ok(())
     }
 
+    pub async fn back_up(&self) -> Outcome<bytes::Bytes> {
+        let (mut bytes, mut ticket) = (Vec::new(), None);
+        loop {
+            let piece =
+                self.on_master(CallKind::Once, move |master| async move { master.backup_piece(ticket).await }).await?;
+            bytes.extend(piece.bytes().expect("it is base64"));
+            ticket = piece.ticket;
+            if ticket.is_none() {
+                return Ok(bytes.into());
+            }
+        }
+    }
+
     pub async fn abort_uploads(&self) -> Outcome<()> {
         for bucket in BUCKETS {
             let query = ListQuery { limit: 10_000, ..ListQuery::default() };
@@ -105,7 +118,7 @@ impl Client {
     }
 
     /// Not while a loss is unrepaired, since a new drive may be on a machine that is in trouble already.
-    async fn add(&self, volumes: &[Arc<Volume>], is_pool: bool) -> Outcome<()> {
+    pub async fn add(&self, volumes: &[Arc<Volume>], is_pool: bool) -> Outcome<()> {
         if self.stage.damage.lock().has_losses {
             return Ok(());
         }

@@ -9,6 +9,9 @@ use super::{Client, FAMILIES, Outcome, any_key, bucket, is_versioned, key_of, na
 use crate::model::{KEYS, Key, Sight, Value};
 use crate::world::{self, chance};
 
+/// A family, a key in it, and which of its objects.
+pub type Address = (usize, Key, Which);
+
 pub struct Found {
     pub object: Object,
     pub value: Value,
@@ -18,6 +21,13 @@ pub struct Found {
 
 fn everything_in(family: usize) -> ListQuery {
     ListQuery { prefix: prefix(family), limit: 10_000, ..ListQuery::default() }
+}
+
+fn unless_absent(reading: Outcome<Reading>) -> Outcome<Option<Reading>> {
+    match reading {
+        Err(MasterError::NoSuchKey | MasterError::NoSuchVersion | MasterError::Deleted(_)) => Ok(None),
+        reading => reading.map(Some),
+    }
 }
 
 impl Client {
@@ -64,13 +74,12 @@ impl Client {
         }
     }
 
-    pub(super) async fn get(&self, family: usize, key: Key, which: Which, is_slow: bool) -> Outcome<Option<Found>> {
+    pub async fn get(&self, family: usize, key: Key, which: Which, is_slow: bool) -> Outcome<Option<Found>> {
         let (reading, span) =
             self.timed(self.namespace()?.read(&name(family, key), which, Selection::Whole, true)).await;
-        let found = match reading {
-            Err(MasterError::NoSuchKey | MasterError::NoSuchVersion | MasterError::Deleted(_)) => None,
-            Err(error) => return Err(error),
-            Ok(Reading { object, selected }) => {
+        let found = match unless_absent(reading)? {
+            None => None,
+            Some(Reading { object, selected }) => {
                 let selected = selected.expect("the whole can be selected");
                 let (extents, pieces) =
                     (selected.extents.iter().map(|&(_, extent)| extent).collect(), selected.pieces.clone());
@@ -90,15 +99,18 @@ impl Client {
     }
 
     async fn get_range(&self, family: usize) -> Outcome<()> {
-        let (first, name) = (fastrand::u64(..20_000), name(family, any_key()));
+        let (first, key) = (fastrand::u64(..20_000), any_key());
         let range = world::pick(&[
             ByteRange::Last(first),
             ByteRange::From { first, last: Some(first + fastrand::u64(..50_000)) },
         ]);
-        let (reading, (began, _)) =
-            self.timed(self.namespace()?.read(&name, Which::Current, Selection::Range(range), true)).await;
-        if let Ok(Reading { object, selected: Ok(selected) }) = reading {
-            self.download(object.summary.size, selected, began, false).await?;
+        let (reading, span) =
+            self.timed(self.namespace()?.read(&name(family, key), Which::Current, Selection::Range(range), true)).await;
+        let reading = unless_absent(reading)?;
+        let size = reading.as_ref().map(|reading| reading.object.summary.size);
+        self.stage.history.lock().add_read(family, span, Sight::Size { key, size });
+        if let Some(Reading { object, selected: Ok(selected) }) = reading {
+            self.download(object.summary.size, selected, span.0, false).await?;
         }
         Ok(())
     }
@@ -165,23 +177,35 @@ impl Client {
         }
     }
 
-    /// Every object and version, and all the trash. Goes on past failures, and gives the first.
-    pub async fn read_everything(&self) -> Outcome<Vec<Piece>> {
-        let mut outcomes = Vec::new();
+    /// Of every key, every version and all the trash.
+    pub async fn addresses(&self) -> Outcome<Vec<Address>> {
+        let mut all = Vec::new();
         for family in 0..FAMILIES {
-            let mut wanted = Vec::from_iter((0..KEYS).map(|key| (key, Which::Current)));
+            all.extend((0..KEYS).map(|key| (family, key, Which::Current)));
             if is_versioned(family) {
                 let versions = self.list_versions(family).await?;
-                wanted.extend(versions.into_iter().map(|(key, id)| (key, Which::Version(VersionId::Numbered(id)))));
+                all.extend(
+                    versions.into_iter().map(|(key, id)| (family, key, Which::Version(VersionId::Numbered(id)))),
+                );
             }
-            wanted.extend(
-                self.list_trash(family).await?.into_iter().map(|(key, version)| (key, Which::Trashed(version))),
+            all.extend(
+                self.list_trash(family).await?.into_iter().map(|(key, version)| (family, key, Which::Trashed(version))),
             );
-            for (key, which) in wanted {
-                outcomes.push(self.get(family, key, which, false).await);
-            }
         }
-        let found: Vec<Option<Found>> = outcomes.into_iter().collect::<Outcome<_>>()?;
-        Ok(found.into_iter().flatten().flat_map(|found| found.pieces).collect())
+        Ok(all)
+    }
+
+    /// For when no client is at work. Goes on past failures, and gives the first.
+    pub async fn read_everything(&self) -> Outcome<Vec<(Address, Found)>> {
+        let (mut outcomes, began) = (Vec::new(), self.instant());
+        for address @ (family, key, which) in self.addresses().await? {
+            let found = self.get(family, key, which, false).await;
+            let must_be_there = matches!(which, Which::Trashed(_)) && self.stage.keeps_trash();
+            if must_be_there && matches!(found, Ok(None)) && !self.stage.history.lock().has_had_stand_in_since(began) {
+                world::fail(format!("{address:?} is listed, and is not there"));
+            }
+            outcomes.extend(found.transpose().map(|found| Ok((address, found?))));
+        }
+        outcomes.into_iter().collect()
     }
 }
