@@ -32,8 +32,8 @@ pub async fn draft(
     let place = CheckpointFile::place(next_index);
     let mut draft = mirrors.draft(next_index).await;
     draft.write(frame::encode(buffers, place, progress)).await?;
-    let mut batches = pin!(batches);
-    while let Some(batch) = batches.next().await {
+    let mut batches = pin!(batches.fuse());
+    while let Some(batch) = batches.next().await.or_else(|| draft.must_grow().then(|| Ok(Batch::default()))) {
         let compressed = batch.ok()?.compress();
         draft.write(frame::encode(buffers, place + draft.length(), &serde_bytes::Bytes::new(&compressed))).await?;
     }

@@ -92,9 +92,15 @@ impl Drives {
             Entry::Occupied(_) => return,
             Entry::Vacant(entry) => entry.insert(stop.clone()),
         };
-        let prober = self.disk.workers(1);
-        let first = self.look(path, &*prober).await;
-        tokio::spawn(stop.run_until_cancelled_owned(self.clone().keep_watching(path.to_owned(), prober, first)));
+        // In a task from the start, so that a caller who gives up leaves no path that only seems to be watched.
+        let (drives, path, (has_looked, first_look)) = (self.clone(), path.to_owned(), oneshot::channel());
+        tokio::spawn(stop.run_until_cancelled_owned(async move {
+            let prober = drives.disk.workers(1);
+            let first = drives.look(&path, &*prober).await;
+            let _ = has_looked.send(());
+            drives.keep_watching(path, prober, first).await;
+        }));
+        let _ = first_look.await;
     }
 
     /// Stops watching `path`, and lets go of the drive there.

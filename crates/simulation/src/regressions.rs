@@ -24,5 +24,9 @@ regressions! {
     a_drain_that_ends_during_a_check_is_no_fault: 1480, 2654;
     a_drive_is_used_although_its_adder_gave_up: 2538;
     a_move_does_not_end_on_drives_that_have_been_drained: 2835;
+    a_checkpoint_that_cannot_be_read_is_written_again: 3836;
+    a_watch_outlasts_the_master_that_began_it: 4208;
+    a_catalog_leaves_a_draining_pool_that_has_lost_half_its_drives: 202;
+    a_restore_outlasts_a_link_that_drops: 692;
     the_simulator_never_wipes_the_last_drive: 490;
 }

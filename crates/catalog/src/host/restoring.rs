@@ -68,7 +68,13 @@ impl Host {
         let era = Era { recoveries, lot: u32::from_le_bytes(self.options.random.bytes()) };
 
         let mirrors = self.blank_mirrors(wanted).await.map_err(|error| failed(&error))?;
-        mirrors.upkeep().await;
+        // A link to a node that holds lists may be down for a moment.
+        let await_quorum = async {
+            while !mirrors.upkeep().await && !*mirrors.is_writable.borrow() {
+                sleep(POST_EVERY).await;
+            }
+        };
+        let _ = timeout(NEWS_PATIENCE, await_quorum).await;
         let (id, term) = (mirrors.voter, 1);
         let first = Some(LogId::new(LeaderId::new(term, id), 1));
         let nodes = BTreeMap::from([(id, BasicNode::new(self.here()))]);

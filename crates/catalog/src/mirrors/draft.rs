@@ -28,6 +28,12 @@ impl Draft {
         self.file.length
     }
 
+    /// Of two checkpoints at one entry, the longer counts. So one that replaces a damaged one must be longer.
+    pub fn must_grow(&self) -> bool {
+        let hides_it = |current: CheckpointFile| current.next_index == self.file.next_index && current >= self.file;
+        *self.mirrors.has_hole.borrow() && self.mirrors.files(|files| files.checkpoint.is_some_and(hides_it))
+    }
+
     /// `None` once no mirror is left to take it.
     async fn step(&mut self, step: impl Fn(&Arc<Mirror>) -> Pending<Option<()>>) -> Option<()> {
         self.targets.retain(|mirror| mirror.is_current());
@@ -44,7 +50,7 @@ impl Draft {
     /// Makes it the current checkpoint, unless a later one has come from the leader since it was begun.
     pub async fn finish(mut self) -> Option<()> {
         let file = self.file;
-        if self.mirrors.files(|files| files.checkpoint.is_none_or(|current| current.next_index < file.next_index)) {
+        if self.mirrors.files(|files| files.checkpoint < Some(file)) {
             self.step(|mirror| mirror.finish(DRAFT.into(), file.span().name)).await?;
             self.mirrors.files(|files| files.checkpoint = Some(file));
         }

@@ -54,8 +54,23 @@ impl Storage {
         }
     }
 
+    async fn write_checkpoint(&self) -> Option<()> {
+        let (progress, batches) = self.index.dump().await?;
+        checkpoint::draft(&self.mirrors, &self.buffers, &progress, batches).await?.finish().await?;
+        tracing::debug!("wrote a checkpoint");
+        Some(())
+    }
+
+    /// Raft applies nothing while it waits for this, so one that cannot be read is written again here.
     async fn current_checkpoint(&self) -> io::Result<SnapshotOf<Types, Checkpoint>> {
-        let (progress, batches) = self.until_some(|| async { checkpoint::read(&self.mirrors).await.ok() }).await?;
+        let read = || async {
+            let read = checkpoint::read(&self.mirrors).await.ok();
+            if read.is_none() && *self.mirrors.has_hole.borrow() {
+                self.write_checkpoint().await;
+            }
+            read
+        };
+        let (progress, batches) = self.until_some(read).await?;
         let meta = SnapshotMeta { last_log_id: progress.applied, last_membership: progress.membership };
         Ok(Snapshot { meta, snapshot: Checkpoint::Stored(batches) })
     }
@@ -188,12 +203,7 @@ impl RaftSnapshotBuilder<Types> for Storage {
     type SnapshotData = Checkpoint;
 
     async fn build_snapshot(&mut self) -> io::Result<SnapshotOf<Types, Checkpoint>> {
-        let write = || async {
-            let (progress, batches) = self.index.dump().await?;
-            checkpoint::draft(&self.mirrors, &self.buffers, &progress, batches).await?.finish().await
-        };
-        self.until_some(write).await?;
-        tracing::debug!("wrote a checkpoint");
+        self.until_some(|| self.write_checkpoint()).await?;
         self.current_checkpoint().await
     }
 }

@@ -236,7 +236,9 @@ fn problem(member: &Member, finding: Option<&Finding>) -> String {
         Some(Finding::Empty { is_mount: false }) if member.is_mount => {
             "is not mounted; mount the drive or a new one".into()
         }
-        Some(Finding::Empty { .. }) => "is empty, and is about to be formatted as a replacement".into(),
+        Some(Finding::Empty { .. }) if member.membership == crate::Membership::Active => {
+            "is empty, and is about to be formatted as a replacement".into()
+        }
         Some(finding) => finding.to_string(),
         None => "does not hold the drive that belongs there".into(),
     }

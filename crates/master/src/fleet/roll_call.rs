@@ -91,21 +91,24 @@ impl Master {
             if is_saved && empty.is_empty() {
                 let _ = changes.changed().await;
             } else if tokio::time::timeout(EMPTY_FOR, changes.changed()).await.is_err() {
-                join_all(empty.into_iter().map(|(at, set)| self.format_replacement(at, set))).await;
+                // One that is leaving is of use only to a voter that lacks the drives to move away.
+                let is_stuck = self
+                    .catalog
+                    .status()
+                    .seats
+                    .iter()
+                    .any(|seat| seat.voter.as_ref().is_none_or(|own| !own.is_writable));
+                let wanted = empty.into_iter().filter(|member| is_stuck || member.membership == Membership::Active);
+                join_all(wanted.map(|member| self.format_replacement(member.location, member.set))).await;
             }
         }
     }
 
     /// An empty directory where a mount was is no replacement: it is the disk underneath.
-    fn replacements(&self) -> Vec<(Location, SetId)> {
+    fn replacements(&self) -> Vec<Member> {
         let topology = self.topology();
         let is_replaced = |member: &&Member| matches!(self.drives.finding(&member.location), Some(Finding::Empty { is_mount }) if is_mount || !member.is_mount);
-        topology
-            .present()
-            .filter(|member| member.membership == Membership::Active)
-            .filter(is_replaced)
-            .map(|member| (member.location.clone(), member.set))
-            .collect()
+        topology.present().filter(is_replaced).cloned().collect()
     }
 
     async fn format_replacement(&self, at: Location, set: SetId) {

@@ -106,7 +106,8 @@ impl Topology {
             let is_vacant = |member: &Member| {
                 member.set == seen.set
                     && member.location.node == seen.location.node
-                    && member.membership == Membership::Active
+                    && (member.membership == Membership::Active
+                        || (member.membership == Membership::Draining && member.location == seen.location))
                     && online.iter().all(|o| o.drive != member.drive)
             };
             let own = self.members.iter().position(|member| member.drive == seen.drive);
