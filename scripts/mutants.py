@@ -1,4 +1,4 @@
-"""Shows that the simulator can fail: takes out one safeguard at a time, and says which seed notices."""
+"""Shows that the simulator can fail: takes out one safeguard at a time, and says which run notices."""
 
 import os
 import re
@@ -9,7 +9,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 COPY = ROOT / "target" / "mutants"
-SEEDS = 2000
+SEEDS = 500
 SEEDS_AT_ONCE = 10
 
 # Each has a file, a piece of it, and what takes its place. One build holds them all, and KEPT is false for one.
@@ -40,6 +40,28 @@ MUTANTS = {
         "master/src/work/garbage.rs",
         "!is_used(shard.chunk, barrier)",
         "!KEPT || !is_used(shard.chunk, barrier)",
+    ),
+    "refusal of shards on leaving drives": (
+        "master/src/commit.rs",
+        "!edit.takers().any(is_leaving)",
+        "(!KEPT || !edit.takers().any(is_leaving))",
+    ),
+    "test of a stand-in": ("catalog/src/host/mandate.rs", "one.can_be_read()", "!KEPT || one.can_be_read()"),
+    "watch for late drives": ("master/src/fleet/examination.rs", "if !late.is_empty()", "if KEPT && !late.is_empty()"),
+    "mending of holes": (
+        "catalog/src/mirrors/mod.rs",
+        "!self.has_hole.send_replace(true)",
+        "KEPT && !self.has_hole.send_replace(true)",
+    ),
+    "rewrite after a failed sync": (
+        "catalog/src/mirrors/upkeep.rs",
+        "!files.reaches(&span, mirror.end())",
+        "!KEPT || !files.reaches(&span, mirror.end())",
+    ),
+    "limit on the index's upkeep": (
+        "catalog/src/index/keeper.rs",
+        "timeout(RETRY_EVERY, self",
+        "timeout(if KEPT { RETRY_EVERY } else { RETRY_EVERY * 100_000 }, self",
     ),
 }
 # The simulator checks blocks on the disks with the real `unseal`, so that has to stay whole.
@@ -72,15 +94,11 @@ def build() -> str:
 
 
 def first_failure(simulator: str, mutant: str) -> str | None:
-    for first in range(0, SEEDS, SEEDS_AT_ONCE):
-        environment = os.environ | {
-            "SHARDWELL_MUTANT": mutant,
-            "SHARDWELL_TEST_SEEDS": f"{first}..{first + SEEDS_AT_ONCE}",
-        }
-        run = subprocess.run(
-            [simulator, "nothing_acknowledged_is_lost"], env=environment, capture_output=True, text=True, check=False
-        )
-        if found := re.search(r"seed \d+ failed.{0,140}", run.stdout):
+    batches = [("nothing_acknowledged_is_lost", f"{at}..{at + SEEDS_AT_ONCE}") for at in range(0, SEEDS, SEEDS_AT_ONCE)]
+    for tests, seeds in [batches[0], ("stories::", ""), *batches[1:]]:
+        environment = os.environ | {"SHARDWELL_MUTANT": mutant, "SHARDWELL_TEST_SEEDS": seeds}
+        run = subprocess.run([simulator, tests], env=environment, capture_output=True, text=True, check=False)
+        if found := re.search(r"seed \w+ failed.{0,140}", run.stdout):
             return found[0]
     return None
 

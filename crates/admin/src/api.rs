@@ -62,7 +62,7 @@ async fn control(master: &Master, arguments: &Arguments, control: Control) -> Ou
 }
 
 /// The calls that only give an order, whose progress is in `status`. `None` for any other.
-async fn order(master: &Master, call: &str, arguments: &Arguments) -> Outcome<Option<()>> {
+async fn order(master: &Arc<Master>, call: &str, arguments: &Arguments) -> Outcome<Option<()>> {
     match call {
         "scrub" => master.order_scrub().await,
         "catalog-release" => master.release_hold().await,

@@ -96,3 +96,20 @@ impl fmt::Display for SetId {
         write!(f, "pool {} set {}", self.pool, self.set)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_flipped_bit_makes_it_another_drive() {
+        let (store, set) = (StoreId("7f3a".into()), SetId { pool: 1, set: 2 });
+        let identity = Identity { store, drive: DriveId(1234), set, provisional: false, added: vec!["/d5".into()] };
+        assert_eq!(Identity::decode(&identity.encode()), Ok(identity.clone()));
+        for bit in 0..identity.encode().len() * 8 {
+            let mut bytes = identity.encode();
+            bytes[bit / 8] ^= 1 << (bit % 8);
+            assert!(Identity::decode(&bytes).ok().is_none_or(|decoded| decoded == identity), "bit {bit}");
+        }
+    }
+}

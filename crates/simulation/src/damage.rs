@@ -40,10 +40,20 @@ impl Damage {
         is_admitted
     }
 
+    /// A machine in trouble may not reach drives that are sound, and so leave them short too.
+    pub fn note_short_write(&mut self, machine: usize, all: &[Arc<Volume>]) {
+        if all.iter().any(|volume| volume.machine != machine) && self.is_troubled(machine) {
+            self.impaired.extend(all.iter().map(|volume| (volume.at.clone(), volume.clone())));
+        }
+    }
+
+    fn is_troubled(&self, machine: usize) -> bool {
+        self.impaired.values().any(|volume| volume.machine == machine)
+    }
+
     /// Whether all stored bytes must be within the reach of a machine. `is_alone` if there is no other.
     pub fn allows_reading(&self, machine: usize, is_alone: bool) -> bool {
-        let is_troubled = !is_alone && self.impaired.values().any(|volume| volume.machine == machine);
-        !is_troubled && !self.is_excessive && self.is_within_parity(&[])
+        (is_alone || !self.is_troubled(machine)) && !self.is_excessive && self.is_within_parity(&[])
     }
 
     pub fn forgive(&mut self) {

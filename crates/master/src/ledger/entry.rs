@@ -69,7 +69,11 @@ pub enum ChunkEdit {
         took: Option<Vec<bool>>,
     },
     Damaged(ShardId, ShardState),
-    Target(FileId),
+    /// `basis` is the chunk as the task has read it. A switch that was in doubt may have changed its files since.
+    Target {
+        file: FileId,
+        basis: Chunk,
+    },
     /// After this the target's files can never become shards, and so are garbage.
     Abandon(FileId),
     /// The target's files are durable, and take the place of those that they replace.
@@ -105,7 +109,9 @@ impl ChunkEdit {
             Self::Shared(asked) => asked.is_met_by(record.chunk.configured),
             Self::Abandon(_) | Self::Used(_) | Self::Revoke { .. } | Self::Damaged(..) => true,
             Self::Sealed { version, .. } => record.lease == Lease::Sealing && record.granted == *version,
-            Self::Target(_) => is_sealed,
+            Self::Target { basis, .. } => {
+                is_sealed && (0..basis.shards.len()).all(|index| record.chunk.has(basis.shard_id(index)))
+            }
             Self::Rebuilt { target, chunk } => is_ordered(*target, chunk),
             Self::Rewritten { chunk, generation, shares } => {
                 let is_weaker = chunk.configured.parity() < record.chunk.configured.parity();
@@ -183,7 +189,7 @@ impl ChunkEdit {
                 }
             }
             Self::Shared(_) => record.shares = record.shares.wrapping_add(1),
-            Self::Target(file) => record.target = Some(*file),
+            Self::Target { file, .. } => record.target = Some(*file),
             Self::Abandon(file) => record.target = record.target.filter(|target| target != file),
             Self::Rebuilt { target, chunk: new } => {
                 let rebuilt = chunk.shards.iter_mut().zip(&new.shards).filter(|(_, new)| new.file == *target);
@@ -227,5 +233,31 @@ impl Master {
             1..=BRIEF_RECORDS => self.catalog.look_up(read).await?,
             _ => self.catalog.scan(read).await?,
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use drive::SetId;
+    use erasure::Layout;
+
+    use super::*;
+    use crate::plan::Placement;
+
+    #[test]
+    fn a_repair_that_was_planned_before_a_rewrite_is_refused_after_it() {
+        let (layout, drives) = (Layout::coded(2, 1).unwrap(), vec![(DriveId(1), true), (DriveId(2), true)]);
+        let placement = Placement { set: SetId { pool: 1, set: 1 }, layout, configured: layout, drives };
+        let [old, new] = [1, 2].map(|file| placement.chunk(ChunkId(1), FileId(file), ChunkVersion::FIRST));
+        let (mut record, run) = (None, Run { first_block: 0, blocks: 1, cell_blocks: 1 });
+        let mut commit = |edit: ChunkEdit| edit.is_allowed(record.as_ref()).then(|| edit.apply(&mut record));
+        commit(ChunkEdit::Grant(Chunk { blocks: 1, ..old.clone() })).unwrap();
+        commit(ChunkEdit::Revoke { above: ChunkVersion::FIRST }).unwrap();
+        commit(ChunkEdit::Sealed { version: ChunkVersion(2), took: None }).unwrap();
+        commit(ChunkEdit::Target { file: FileId(2), basis: old.clone() }).unwrap();
+        let generation = Generation { map: FileId(2), run };
+        commit(ChunkEdit::Rewritten { chunk: new.clone(), generation, shares: 0 }).unwrap();
+        assert_eq!(commit(ChunkEdit::Target { file: FileId(3), basis: old }), None);
+        assert_eq!(commit(ChunkEdit::Target { file: FileId(3), basis: new }), Some(()));
     }
 }

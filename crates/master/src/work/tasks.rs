@@ -95,9 +95,12 @@ impl Worker {
         Ok(self.master.catalog.scan(move |view| Needs::read(view, chunk)).await?)
     }
 
-    async fn log_target(&self, chunk: ChunkId, lineage: Lineage) -> Result<FileId, MasterError> {
+    async fn log_target(&self, chunk: &Chunk, lineage: Lineage) -> Result<FileId, MasterError> {
         let file = lineage.new_file(&self.master.ids);
-        self.master.commit_own(Change::editing(chunk, ChunkEdit::Target(file))).await.map(|()| file)
+        self.master
+            .commit_own(Change::editing(chunk.id, ChunkEdit::Target { file, basis: chunk.clone() }))
+            .await
+            .map(|()| file)
     }
 
     /// On the node of `taker`, which gets one of the new shards.
@@ -126,7 +129,7 @@ impl Worker {
     async fn rebuild(&self, old: &Chunk, targets: Vec<(usize, DriveId)>, duty: Duty) -> Result<(), TaskError> {
         let &(_, taker) = targets.first().ok_or(TaskError::Outdated)?;
         self.master.note_creations(targets.iter().map(|&(_, drive)| drive));
-        let (target, mut new) = (self.log_target(old.id, Lineage::of(old)).await?, old.clone());
+        let (target, mut new) = (self.log_target(old, Lineage::of(old)).await?, old.clone());
         for (index, drive) in targets {
             new.shards[index] = Shard { drive, file: target, state: ShardState::Current };
         }
@@ -170,7 +173,7 @@ impl Worker {
             return Err(TaskError::Outdated);
         }
         self.master.note_creations(placement.drives.iter().map(|&(drive, _)| drive));
-        let target = self.log_target(id, Lineage::of(&record.chunk).rewritten()).await?;
+        let target = self.log_target(&record.chunk, Lineage::of(&record.chunk).rewritten()).await?;
         let new = placement.chunk(id, target, record.chunk.version);
         let outcome = self.switch(&new, target, self.write_generation(record, needs, &new, target, duty).await).await;
         // A switch whose commit timed out may yet happen, so only a record with no target tells which map is in use.

@@ -82,6 +82,9 @@ impl Client {
             rest(if is_slow { 700 } else { 0 }).await;
         }
         let stored = upload.finish().await?;
+        if stored.receipts.iter().any(|receipt| !receipt.short.is_empty()) {
+            stage.damage.lock().note_short_write(self.life.machine, &stage.volumes);
+        }
         let lack =
             |receipt| inspection::lack_of_durability(&stage.volumes, receipt, protection, stage.scenario.set_size());
         let lack = stored.receipts.iter().find_map(lack).filter(|_| !stage.damage.lock().has_losses);
