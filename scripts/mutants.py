@@ -63,6 +63,11 @@ MUTANTS = {
         "timeout(RETRY_EVERY, self",
         "timeout(if KEPT { RETRY_EVERY } else { RETRY_EVERY * 100_000 }, self",
     ),
+    "limit on waiting at a hole": (
+        "catalog/src/raft/storage.rs",
+        "began.elapsed() > HOLE_PATIENCE",
+        "KEPT && began.elapsed() > HOLE_PATIENCE",
+    ),
 }
 # The simulator checks blocks on the disks with the real `unseal`, so that has to stay whole.
 UNSEAL_IF = """

@@ -53,7 +53,7 @@ pub struct Scenario {
     pub has_large_objects: bool,
     pub keeps_trash: bool,
     pub has_operator: bool,
-    has_zones: bool,
+    pub has_zones: bool,
     pub is_restored: bool,
 }
 

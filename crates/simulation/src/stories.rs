@@ -29,6 +29,7 @@ stories! {
     any_two_of_four_voters_serve_reads,
     drives_that_all_come_late_make_a_master,
     a_damaged_only_mirror_is_mended,
+    a_leader_with_a_hole_in_its_log_takes_in_a_new_voter,
     a_failed_sync_is_not_trusted_after_a_restart,
     a_drive_that_fails_under_an_entry_comes_back,
     a_huge_object_survives_faults_as_it_is_written,
@@ -106,6 +107,16 @@ fn a_damaged_only_mirror_is_mended() -> Run {
     run.harm(&[0, 3], false).iter().for_each(|volume| volume.pull_out());
     run.0.stop_all(true);
     run.require("give everything back", read_everything);
+    run
+}
+
+fn a_leader_with_a_hole_in_its_log_takes_in_a_new_voter() -> Run {
+    let mut run = Run::begin(Scenario { has_bulky_records: true, ..Scenario::plain(4, 1, 2) });
+    // More than the log keeps in memory.
+    run.store(24, 100);
+    let volumes = run.harm(&[0, 3], true);
+    volumes[0].flip(&volumes[0].aim(|path, page| path.contains("/log-") && page == 20).expect("it has a log"));
+    volumes[1].wipe();
     run
 }
 

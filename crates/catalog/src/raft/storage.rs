@@ -4,12 +4,14 @@ use std::fmt::Debug;
 use std::io;
 use std::ops::{Bound, Range, RangeBounds};
 use std::sync::Arc;
+use std::time::Duration;
 
 use drive::Buffers;
 use futures::{Stream, TryStreamExt};
 use openraft::storage::{EntryResponder, IOFlushed, RaftLogStorage, RaftStateMachine, Snapshot};
 use openraft::type_config::alias::{SnapshotMetaOf, SnapshotOf, StoredMembershipOf};
 use openraft::{LogState, RaftLogReader, RaftSnapshotBuilder, SnapshotMeta};
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::{Entry, Era, LogId, Progress, Types, Vote};
@@ -18,6 +20,8 @@ use crate::checkpoint::{self, Batches};
 use crate::index::IndexKeeper;
 use crate::log::Log;
 use crate::mirrors::{Draft, Mirrors, RETRY_EVERY};
+
+const HOLE_PATIENCE: Duration = Duration::from_secs(3);
 
 #[derive(Clone)]
 pub struct Storage {
@@ -77,11 +81,25 @@ impl Storage {
 
     /// Empty only if the log has nothing of `range`.
     async fn first_entries(&self, range: Range<u64>) -> io::Result<Vec<Entry>> {
+        let began = Instant::now();
         let read = || async {
             let held = self.log.clamp(range.clone());
-            if held.is_empty() { Some(Vec::new()) } else { self.log.read_first_held(held).await }
+            match if held.is_empty() { Some(Vec::new()) } else { self.log.read_first_held(held.clone()).await } {
+                None if began.elapsed() > HOLE_PATIENCE && self.is_past_mending(held.start).await => {
+                    Some(Err(io::Error::other(format!("no mirror has entry {}", held.start))))
+                }
+                entries => entries.map(Ok),
+            }
         };
-        self.until_some(read).await
+        self.until_some(read).await?
+    }
+
+    /// Whether waiting for an entry in a hole leads nowhere: the index lacks it too, or a checkpoint has it and Raft
+    /// will not purge what it is reading. An error then has the voter opened again, or replaced.
+    async fn is_past_mending(&self, index: u64) -> bool {
+        let checkpointed = self.mirrors.files(|files| files.checkpoint.map_or(0, |file| file.next_index));
+        let is_in_hole = *self.mirrors.has_hole.borrow() && !self.mirrors.current_drives().is_empty();
+        is_in_hole && !(checkpointed..super::next_index(self.index.progress().await.applied)).contains(&index)
     }
 }
 

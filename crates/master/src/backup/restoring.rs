@@ -5,7 +5,8 @@ use std::io::{self, Read, Seek};
 use std::time::Duration;
 
 use catalog::{Batch, CatalogError, Host};
-use drive::{AllDrives, DriveId, Finding, Identity, StoreId};
+use drive::{AllDrives, Drive, DriveId, Finding, Identity, StoreId};
+use futures::future::join_all;
 use futures::stream;
 use peer::NodeName;
 use seams::Timestamp;
@@ -112,6 +113,10 @@ impl Boot {
         topology.follow(&seen(&drives));
         let wanted = mirroring(&topology, self.peers.name(), asked_parity(&topology, &settings), None);
         let wanted = wanted.filter(|_| !drives.local.online().is_empty()).ok_or(RestoreError::NoDrive)?;
+
+        // The server finds the catalog's drives by what the others say, and they may have been drained since the backup.
+        let own = drives.local.online().into_iter().filter(|drive| topology.member(drive.id()).is_some());
+        join_all(own.map(|drive| drive.confirm(topology.added(self.peers.name())))).await;
 
         let (reserved, times) = (counters.reserved_ids, [header.begun, self.seams.clock.now()]);
         let dice = u64::from_le_bytes(self.seams.random.bytes());
