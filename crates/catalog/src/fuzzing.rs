@@ -2,12 +2,12 @@
 
 use bytes::Bytes;
 use drive::Buffers;
-use fuzzkit::{Input, noise, record_seeds, round_trips, targets, texts};
+use fuzzkit::{Input, noise, record_seeds, round_trips, targets};
 
 use crate::frame::{self, Parsed};
 use crate::host::{Call, Notice};
 use crate::log::Head;
-use crate::mirrors::{Files, MirrorList};
+use crate::mirrors::{Files, MirrorList, Segment, Tip};
 use crate::raft::{Entry, Progress};
 use crate::{Batch, CatalogError};
 
@@ -15,14 +15,18 @@ targets! {
     catalog_frames: noise(),
     catalog_batch: noise(),
     checkpoint_batch: [0, 1, 40].map(|puts| sample(puts).compress()).into(),
-    catalog_file_names: texts(&[
-        "log-0000000000000000-0000000000000000",
-        "log-0000000000001000-0000000000000007/log-0000000000003000-0000000000000005",
-        "checkpoint-0000000000000006-0000000000002000/log-0000000000002000-0000000000000003",
-    ]),
+    catalog_file_names: [
+        vec![segment(1, 0, 0)],
+        vec![segment(1, 0x1000, 7), segment(2, 0x3000, 5), segment(3, 0x3000, 5)],
+        vec!["checkpoint-0000000000000006-0000000000002000".into(), segment(2, 0x2000, 3)],
+    ].map(|names| names.join("/").into_bytes()).into(),
     log_records: record_seeds(2),
     mirror_list: record_seeds(2),
     catalog_messages: record_seeds(4),
+}
+
+fn segment(run: u64, start: u64, first_index: u64) -> String {
+    Segment { run, start, first_index, follows: 1 }.name()
 }
 
 fn sample(puts: u8) -> Batch {
@@ -97,7 +101,8 @@ fn checkpoint_batch(bytes: &[u8]) -> bool {
 
 /// Whatever a mirror's directory holds, the catalog is made of files that are there, and they join up.
 fn catalog_file_names(bytes: &[u8]) -> bool {
-    let (names, end) = (Vec::from_iter(String::from_utf8_lossy(bytes).split('/').map(String::from)), 0x8000);
+    let names = Vec::from_iter(String::from_utf8_lossy(bytes).split('/').map(String::from));
+    let end = Tip { run: 3, end: 0x8000 };
     let files = Files::from_names(names.iter(), end);
     assert_eq!(Files::from_names(names.iter().rev(), end), files);
     for span in files.spans() {

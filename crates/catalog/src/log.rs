@@ -159,7 +159,7 @@ impl Log {
             let (position, short) = (self.mirrors.files(|files| files.end), self.mirrors.short_log_bytes());
             let first_index = entries.first().map_or(next_index(head.last), |entry| entry.log_id.index);
             open.take_if(|segment| starts_segment || position - segment.start >= short / 2);
-            let segment = *open.get_or_insert(Segment { start: position, first_index });
+            let segment = *open.get_or_insert_with(|| self.mirrors.next_segment(first_index));
             self.mirrors.append(segment, position, frame::encode(&buffers, position, &(&head, &entries))).await;
             done();
             self.forget_written(next_index(head.last));

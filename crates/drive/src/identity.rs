@@ -38,7 +38,7 @@ pub struct Identity {
 struct Versioned<T> {
     format: u32,
     /// A flipped bit would otherwise make it another drive, or one of another set.
-    checksum: Option<String>,
+    checksum: String,
     #[serde(flatten)]
     fields: T,
 }
@@ -66,8 +66,7 @@ impl Identity {
     }
 
     pub(crate) fn encode(&self) -> Vec<u8> {
-        let text =
-            serde_json::to_string_pretty(&Versioned { format: FORMAT, checksum: Some(self.checksum()), fields: self });
+        let text = serde_json::to_string_pretty(&Versioned { format: FORMAT, checksum: self.checksum(), fields: self });
         (text.expect("an identity is plain data") + "\n").into_bytes()
     }
 
@@ -78,9 +77,7 @@ impl Identity {
         if format > FORMAT {
             return Err(format!("it has format {format}, and this release reads up to {FORMAT}; run a newer release"));
         }
-        let identity = serde_json::from_value(fields)
-            .ok()
-            .filter(|own: &Self| checksum.is_none_or(|checksum| checksum == own.checksum()));
+        let identity = serde_json::from_value(fields).ok().filter(|own: &Self| checksum == own.checksum());
         identity.ok_or_else(damaged)
     }
 }

@@ -12,7 +12,7 @@ macro_rules! regressions {
 }
 
 regressions! {
-    a_flipped_bit_does_not_give_a_drive_another_identity: 91, 218, 228, 229, 235;
+    a_flipped_bit_does_not_give_a_drive_another_identity: 91, 218, 228, 229, 235, 6225;
     a_voter_that_has_lost_its_drives_does_not_stand_in: 140, 152, 236;
     a_frame_whose_sync_failed_is_written_again: 186;
     a_drive_whose_adding_is_in_doubt_takes_no_other_drives_place: 205;
@@ -32,5 +32,6 @@ regressions! {
     the_simulator_counts_the_drives_that_a_troubled_writer_misses: 1256, 1884;
     a_catalog_that_is_restored_onto_a_drained_drive_is_found: 2906;
     raft_does_not_wait_for_ever_at_a_hole: 2944, 3136;
+    a_tail_that_was_given_up_does_not_come_back_into_the_log: 6787;
     the_simulator_never_wipes_the_last_drive: 490;
 }

@@ -115,7 +115,8 @@ fn a_leader_with_a_hole_in_its_log_takes_in_a_new_voter() -> Run {
     // More than the log keeps in memory.
     run.store(24, 100);
     let volumes = run.harm(&[0, 3], true);
-    volumes[0].flip(&volumes[0].aim(|path, page| path.contains("/log-") && page == 20).expect("it has a log"));
+    volumes[0]
+        .flip(&volumes[0].aim(|path, page| path.contains("/log-") && (8..200).contains(&page)).expect("it has a log"));
     volumes[1].wipe();
     run
 }

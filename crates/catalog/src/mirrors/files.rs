@@ -1,11 +1,27 @@
 //! Which files make up the catalog. Every current mirror holds the same ones.
 
+use std::collections::BTreeSet;
+
 /// A piece of the log. Positions count bytes from the log's very start, so a segment ends where the next begins.
+///
+/// A server writes its own frames in the place of a tail that it could not read. Runs tell the two apart, should that
+/// tail turn up again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Segment {
+    /// Higher for each server that has written to this log.
+    pub run: u64,
     pub start: u64,
     /// From this index on, the segment overrides the entries of earlier ones.
     pub first_index: u64,
+    /// The run of the segment before it.
+    pub follows: u64,
+}
+
+/// Where a copy of the log ends. The greatest is the newest.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Tip {
+    pub run: u64,
+    pub end: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -31,30 +47,29 @@ pub struct Span {
     pub length: u64,
 }
 
-fn name(kind: &str, first: u64, second: u64) -> String {
-    format!("{kind}-{first:016x}-{second:016x}")
+fn name<const N: usize>(kind: &str, numbers: [u64; N]) -> String {
+    numbers.iter().fold(kind.into(), |name, number| format!("{name}-{number:016x}"))
 }
 
 /// Only of a name as it is written here, since the file is opened by that.
-fn numbers(found: &str, kind: &str) -> Option<(u64, u64)> {
-    let (first, second) = found.strip_prefix(kind)?.strip_prefix('-')?.split_once('-')?;
-    let (first, second) = (u64::from_str_radix(first, 16).ok()?, u64::from_str_radix(second, 16).ok()?);
-    (name(kind, first, second) == found).then_some((first, second))
+fn numbers<const N: usize>(found: &str, kind: &str) -> Option<[u64; N]> {
+    let numbers: Option<Vec<u64>> = found.split('-').skip(1).map(|text| u64::from_str_radix(text, 16).ok()).collect();
+    numbers?.try_into().ok().filter(|&numbers| name(kind, numbers) == found)
 }
 
 impl Segment {
     pub fn name(self) -> String {
-        name("log", self.start, self.first_index)
+        name("log", [self.run, self.start, self.first_index, self.follows])
     }
 
     pub fn parse(name: &str) -> Option<Self> {
-        numbers(name, "log").map(|(start, first_index)| Self { start, first_index })
+        numbers(name, "log").map(|[run, start, first_index, follows]| Self { run, start, first_index, follows })
     }
 }
 
 impl CheckpointFile {
     fn parse(name: &str) -> Option<Self> {
-        numbers(name, "checkpoint").map(|(next_index, length)| Self { next_index, length })
+        numbers(name, "checkpoint").map(|[next_index, length]| Self { next_index, length })
     }
 
     /// Far from any place in the log, and from those of other checkpoints.
@@ -64,7 +79,7 @@ impl CheckpointFile {
 
     pub fn span(self) -> Span {
         Span {
-            name: name("checkpoint", self.next_index, self.length),
+            name: name("checkpoint", [self.next_index, self.length]),
             place: Self::place(self.next_index),
             length: self.length,
         }
@@ -72,13 +87,19 @@ impl CheckpointFile {
 }
 
 impl Files {
-    /// Pieces the catalog together from the names in all its mirrors, which differ only in how far they got.
-    pub fn from_names<'a>(names: impl Iterator<Item = &'a String> + Clone, end: u64) -> Self {
+    /// Pieces the catalog together from the names in all its mirrors, going back from the newest `tip`.
+    pub fn from_names<'a>(names: impl Iterator<Item = &'a String> + Clone, tip: Tip) -> Self {
         let checkpoint = names.clone().filter_map(|name| CheckpointFile::parse(name)).max();
-        let mut segments: Vec<_> = names.filter_map(|name| Segment::parse(name)).filter(|s| s.start < end).collect();
-        segments.sort();
-        segments.dedup();
-        let mut files = Self { checkpoint, segments, end };
+        let (found, mut segments, mut next) =
+            (BTreeSet::from_iter(names.filter_map(|name| Segment::parse(name))), Vec::new(), tip);
+        for segment in found.into_iter().rev() {
+            if segment.run <= next.run && segment.start < next.end {
+                next = Tip { run: segment.follows, end: segment.start };
+                segments.push(segment);
+            }
+        }
+        segments.reverse();
+        let mut files = Self { checkpoint, segments, end: tip.end };
         files.forget_before(checkpoint.map_or(0, |checkpoint| checkpoint.next_index));
         files
     }
@@ -134,11 +155,15 @@ impl Files {
 mod tests {
     use super::*;
 
+    fn segment(start: u64, first_index: u64) -> Segment {
+        Segment { run: 1, start, first_index, follows: 1 }
+    }
+
     fn files(segments: &[(u64, u64)], checkpoint: Option<u64>, end: u64) -> Files {
         let checkpoint = checkpoint.map(|next_index| CheckpointFile { next_index, length: 4096 }.span().name);
-        let segments = segments.iter().map(|&(start, first_index)| Segment { start, first_index }.name());
+        let segments = segments.iter().map(|&(start, first_index)| segment(start, first_index).name());
         let names: Vec<String> = segments.chain(checkpoint).collect();
-        Files::from_names(names.iter(), end)
+        Files::from_names(names.iter(), Tip { run: 1, end })
     }
 
     #[test]
@@ -146,8 +171,16 @@ mod tests {
         let files = files(&[(0, 0), (100, 10), (100, 10), (200, 20), (300, 30)], Some(15), 300);
         let spans: Vec<_> = files.spans().skip(1).map(|span| (span.place, span.length)).collect();
         assert_eq!(spans, [(100, 100), (200, 100)]);
-        assert!(files.has_outlived(&Segment { start: 0, first_index: 0 }.name()));
-        assert!(!files.has_outlived(&Segment { start: 300, first_index: 30 }.name()));
+        assert!(files.has_outlived(&segment(0, 0).name()));
+        assert!(!files.has_outlived(&segment(300, 30).name()));
+    }
+
+    #[test]
+    fn a_tail_that_a_later_run_did_not_take_up_is_left_out() {
+        let later = |run, start, follows| Segment { run, follows, ..segment(start, 10) };
+        let log = [segment(0, 0), later(3, 200, 1), later(5, 300, 3)];
+        let names = Vec::from_iter([later(2, 100, 1), later(4, 300, 3)].into_iter().chain(log).map(Segment::name));
+        assert_eq!(Files::from_names(names.iter(), Tip { run: 5, end: 400 }).segments, log);
     }
 
     #[test]

@@ -9,7 +9,7 @@ use drive::{CATALOG_DIRECTORY, Clearing, DriveError, LocalDrive, Pending};
 use parking_lot::Mutex;
 use seams::{Caching, DIRECT_ALIGN_BYTES, File, Open};
 
-use super::files::{Segment, Span};
+use super::files::{Segment, Span, Tip};
 use super::list::MirrorId;
 use crate::frame::{self, Parsed};
 use crate::raft::VoterId;
@@ -52,7 +52,7 @@ pub struct Frames {
 
 pub struct Inventory {
     pub names: Vec<String>,
-    pub end: u64,
+    pub tip: Tip,
 }
 
 /// An error on one file spoils the mirror, not its drive.
@@ -160,9 +160,9 @@ impl Mirror {
             let names = mirror.drive.directory().list(&mirror.path("."))?;
             let mut segments: Vec<Segment> = names.iter().filter_map(|name| Segment::parse(name)).collect();
             segments.sort();
-            let mut end = 0;
+            let mut tip = Tip::default();
             // A crash can leave the last segment without a frame.
-            while let (0, Some(segment)) = (end, segments.pop()) {
+            while let (0, Some(segment)) = (tip.end, segments.pop()) {
                 let file = mirror.open(&segment.name())?;
                 let bytes = mirror.read_bytes(&*file, 0, file.length()? as usize)?;
                 // Only the last write can be torn. A bad frame before a sound one is damage, and is read elsewhere.
@@ -170,10 +170,11 @@ impl Mirror {
                     Parsed::Whole { frame_bytes, .. } => Some(segment.start + (at + frame_bytes) as u64),
                     _ => None,
                 };
-                end = (0..bytes.len()).step_by(DIRECT_ALIGN_BYTES).rev().find_map(frame_end).unwrap_or(0);
+                let end = (0..bytes.len()).step_by(DIRECT_ALIGN_BYTES).rev().find_map(frame_end);
+                tip = end.map(|end| Tip { run: segment.run, end }).unwrap_or_default();
             }
-            mirror.set_end(end);
-            Ok(Inventory { names, end })
+            mirror.set_end(tip.end);
+            Ok(Inventory { names, tip })
         })
     }
 

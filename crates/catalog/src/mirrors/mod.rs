@@ -24,6 +24,8 @@ mod roster;
 mod upkeep;
 
 pub use draft::Draft;
+#[cfg(any(test, fuzzing))]
+pub use files::Tip;
 pub use files::{CheckpointFile, Files, Segment, Span};
 pub use list::{Home, MirrorList, known_voters};
 pub use mirror::{Frames, MIRROR_PREFIX};
@@ -45,6 +47,8 @@ pub struct Mirroring {
 
 pub struct Mirrors {
     pub voter: VoterId,
+    /// Nothing is appended before a run of at least this number has been claimed, so no later server gets it.
+    run: u64,
     drives: Arc<Drives>,
     random: Arc<dyn Random>,
     state: Mutex<State>,
@@ -70,6 +74,7 @@ impl Mirrors {
     fn new(options: &Options, list: MirrorList, state: State) -> Arc<Self> {
         Arc::new(Self {
             voter: list.voter,
+            run: list.claimed_run + 1,
             drives: options.drives.local.clone(),
             random: options.random.clone(),
             state: Mutex::new(state),
@@ -96,10 +101,10 @@ impl Mirrors {
         let mirrors: Vec<_> =
             list.mirrors.iter().filter_map(|&id| Some(Mirror::new(id, drives.get(id.drive)?))).collect();
         let found: Vec<_> = join_all(mirrors.iter().map(Mirror::inventory)).await.into_iter().flatten().collect();
-        // Every listed mirror held every acknowledged frame, so the longest ends after all of them.
-        let end =
-            found.iter().map(|inventory| inventory.end).max().filter(|&end| end > 0).ok_or(OpenError::NoMirror)?;
-        let files = Files::from_names(found.iter().flat_map(|inventory| &inventory.names), end);
+        // Every listed mirror held every acknowledged frame, so the newest ends after all of them.
+        let tip = found.iter().map(|inventory| inventory.tip).max().filter(|tip| tip.end > 0);
+        let files =
+            Files::from_names(found.iter().flat_map(|inventory| &inventory.names), tip.ok_or(OpenError::NoMirror)?);
         let wanted = Mirroring { home: list.home.clone(), copies: list.mirrors.len() };
         Ok(Self::new(options, list, State { files, mirrors, wanted }))
     }
@@ -210,6 +215,12 @@ impl Mirrors {
             }
         }
         all_did
+    }
+
+    /// One that starts where the log ends.
+    pub fn next_segment(&self, first_index: u64) -> Segment {
+        let (start, follows) = self.files(|files| (files.end, files.segments.last().map_or(0, |last| last.run)));
+        Segment { run: self.run, start, first_index, follows }
     }
 
     /// Returns once `frame` is durable on every mirror of a list that counts.

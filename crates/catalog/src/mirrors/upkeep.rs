@@ -96,7 +96,7 @@ impl Mirrors {
         let names: Vec<String> = files.spans().map(|span| span.name).collect();
         mirror.remove_where(move |name| names.iter().all(|wanted| wanted != name)).await?;
         let inventory = mirror.inventory().await?;
-        mirror.set_end(inventory.end.min(files.end));
+        mirror.set_end(inventory.tip.end.min(files.end));
         // After a failed sync its last frames can be read, and no later sync stores them. So their file is made anew.
         let mut held = inventory.names.clone();
         held.retain(|name| files.spans().all(|span| span.name != *name || !files.reaches(&span, mirror.end())));
