@@ -63,6 +63,11 @@ MUTANTS = {
         "timeout(RETRY_EVERY, self",
         "timeout(if KEPT { RETRY_EVERY } else { RETRY_EVERY * 100_000 }, self",
     ),
+    "old list for a new home": (
+        "catalog/src/mirrors/roster.rs",
+        "if home != self.list.home &&",
+        "if KEPT && home != self.list.home &&",
+    ),
     "limit on waiting at a hole": (
         "catalog/src/raft/storage.rs",
         "began.elapsed() > HOLE_PATIENCE",
@@ -100,7 +105,7 @@ def build() -> str:
 
 def first_failure(simulator: str, mutant: str) -> str | None:
     batches = [("nothing_acknowledged_is_lost", f"{at}..{at + SEEDS_AT_ONCE}") for at in range(0, SEEDS, SEEDS_AT_ONCE)]
-    for tests, seeds in [batches[0], ("stories::", ""), *batches[1:]]:
+    for tests, seeds in [batches[0], ("stories::", ""), ("regressions::", ""), *batches[1:]]:
         environment = os.environ | {"SHARDWELL_MUTANT": mutant, "SHARDWELL_TEST_SEEDS": seeds}
         run = subprocess.run([simulator, tests], env=environment, capture_output=True, text=True, check=False)
         if found := re.search(r"seed \w+ failed.{0,140}", run.stdout):
@@ -111,7 +116,7 @@ def first_failure(simulator: str, mutant: str) -> str | None:
 def main() -> None:
     simulator = build()
     failures = []
-    for mutant in MUTANTS:
+    for mutant in sys.argv[1:] or MUTANTS:
         failures.append(first_failure(simulator, mutant))
         print(f"without the {mutant}: {failures[-1] or 'NOT NOTICED'}", flush=True)
     sys.exit(None in failures)

@@ -87,6 +87,11 @@ impl Catalog {
         matches!(self.mandate, Mandate::StandIn(_))
     }
 
+    /// It opened where it could not be written, so the end of its log may be on only some of its mirrors.
+    pub fn is_unsettled(&self) -> bool {
+        self.voter.raft.get().is_none()
+    }
+
     pub fn is_writable(&self) -> bool {
         if matches!(self.mandate, Mandate::Leader(_)) && !self.voter.is_writable() {
             self.resign();

@@ -33,5 +33,8 @@ regressions! {
     a_catalog_that_is_restored_onto_a_drained_drive_is_found: 2906;
     raft_does_not_wait_for_ever_at_a_hole: 2944, 3136;
     a_tail_that_was_given_up_does_not_come_back_into_the_log: 6787;
+    a_catalog_opens_although_its_move_to_another_set_was_cut_short: 1896;
+    a_restore_tells_an_added_drive_from_a_replacement: 4047;
+    the_simulator_lets_a_store_that_opens_read_only_show_its_last_entry: 5097;
     the_simulator_never_wipes_the_last_drive: 490;
 }

@@ -89,10 +89,10 @@ fn any_two_of_four_voters_serve_reads() -> Run {
 }
 
 fn drives_that_all_come_late_make_a_master() -> Run {
-    let mut run = Run::begin(Scenario::plain(3, 2, 3));
+    let mut run = Run::begin(Scenario::plain(3, 3, 4));
     run.store(1, 1000);
     run.0.stop_all(true);
-    run.harm(&[1, 3, 5, 4], false).iter().for_each(|volume| volume.pull_out());
+    run.harm(&[4, 5, 7, 8], false).iter().for_each(|volume| volume.pull_out());
     run.0.wait(3000);
     run
 }

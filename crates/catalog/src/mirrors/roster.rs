@@ -76,6 +76,9 @@ impl Roster {
             self.has_claimed_run = true;
             self.list.ancestry.drain(..self.list.ancestry.len().saturating_sub(REMEMBERED_RUNS - 1));
             self.list.ancestry.push(self.mark);
+        } else if home != self.list.home && !self.write_anew().await {
+            // A new home gets the old list first. If the new one were then cut short, too few of its drives would have any.
+            return false;
         }
         let generation = Generation { run: self.list.claimed_run, change: self.list.generation.change + 1 };
         (self.list.generation, self.list.home, self.list.mirrors) = (generation, home, mirrors);

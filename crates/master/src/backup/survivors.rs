@@ -11,7 +11,10 @@ impl Topology {
     /// Takes in the drives and pools that have been added since. `seen` are the drives that are online.
     pub(super) fn catch_up(&mut self, seen: &[Member], line: &CommandLine, mut new_id: impl FnMut() -> DriveId) {
         let is_listed = |member: &Member| line.pools.iter().flatten().any(|at| *at == member.location);
-        self.follow(seen);
+        // One that was added meanwhile must not take the place of one that has died.
+        let has_place =
+            |one: &&Member| is_listed(one) || self.member(one.drive).or(self.member_at(&one.location)).is_some();
+        self.follow(&Vec::from_iter(seen.iter().filter(has_place).cloned()));
         let known = self.members.len();
         let strangers = Vec::from_iter(seen.iter().filter(|one| self.member(one.drive).is_none()));
         self.members.extend(strangers.into_iter().map(|one| Member { is_added: !is_listed(one), ..one.clone() }));
