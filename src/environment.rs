@@ -1,7 +1,29 @@
-//! Variables that have no flag: the root key, and MinIO's names for our settings.
+//! Variables that have no flag: keys, tokens, and MinIO's names for our settings.
 
 use anyhow::{Result, bail, ensure};
 use client::Key;
+
+use crate::text_file;
+
+/// Each can be given as `NAME_FILE` too.
+const SECRETS: [&str; 11] = [
+    "ROOT_USER",
+    "ROOT_PASSWORD",
+    "ROOT_PASSWORD_OLD",
+    "ACCESS_KEY",
+    "SECRET_KEY",
+    "METRICS_TOKEN",
+    "SOURCE_ACCESS_KEY",
+    "SOURCE_SECRET_KEY",
+    "SOURCE_SESSION_TOKEN",
+    "TARGET_ACCESS_KEY",
+    "TARGET_SECRET_KEY",
+];
+
+pub fn is_without_flag(name: &str) -> bool {
+    let name = name.trim_start_matches("SHARDWELL_");
+    name == "POOLS" || SECRETS.contains(&name.strip_suffix("_FILE").unwrap_or(name))
+}
 
 /// An environment file saved on Windows leaves a carriage return on each value.
 pub fn variable(name: &str) -> Option<String> {
@@ -9,8 +31,20 @@ pub fn variable(name: &str) -> Option<String> {
     (!value.is_empty()).then_some(value)
 }
 
+/// From the variable, or else the one line of the file that `NAME_FILE` names.
+pub fn secret(name: &str) -> Result<Option<String>> {
+    let Some(path) = variable(&format!("{name}_FILE")).filter(|_| variable(name).is_none()) else {
+        return Ok(variable(name));
+    };
+    match Vec::from_iter(text_file::lines(&text_file::read(path.as_ref())?))[..] {
+        [(_, line)] => Ok(Some(line.into())),
+        [] => bail!("{path}, which {name}_FILE names, is empty"),
+        [_, (number, _), ..] => bail!("{path}, line {number}: the file for {name} must have one line"),
+    }
+}
+
 pub fn key_from(user_name: &str, password_name: &str) -> Result<Option<Key>> {
-    match (variable(user_name), variable(password_name)) {
+    match (secret(user_name)?, secret(password_name)?) {
         (None, None) => Ok(None),
         (Some(access), Some(secret)) => Ok(Some(Key { access, secret })),
         _ => bail!("set both {user_name} and {password_name}, or neither"),

@@ -2,13 +2,15 @@
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 mod commands;
+mod env_file;
 mod environment;
 mod pools;
 mod serve;
 mod state;
+mod text_file;
 
 // Unit tests have an allocator that counts.
 #[cfg(not(test))]
@@ -28,18 +30,22 @@ struct Arguments {
 #[derive(Subcommand)]
 enum Command {
     /// Run the store on some directories
-    Serve(serve::Serve),
+    Serve(Box<serve::Serve>),
     #[command(flatten)]
     Other(commands::Command),
 }
 
-fn main() -> ExitCode {
+fn run() -> anyhow::Result<()> {
+    env_file::apply(Arguments::command)?;
     let Arguments { command, options } = Arguments::parse();
-    let outcome = match command {
+    match command {
         Command::Serve(serve) => serve.run(options.region),
         Command::Other(command) => command.run(&options),
-    };
-    match outcome {
+    }
+}
+
+fn main() -> ExitCode {
+    match run() {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("error: {error:#}");

@@ -59,7 +59,8 @@ fn load<T: DeserializeOwned>(name: &str) -> Result<Option<T>> {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
             text => text?,
         };
-        let Versioned::<serde_json::Value> { format, fields } = serde_json::from_str(&text)?;
+        let Versioned::<serde_json::Value> { format, fields } =
+            serde_json::from_str(text.trim_start_matches('\u{feff}'))?;
         ensure!(format <= FORMAT, "it has format {format}, and this release reads up to {FORMAT}");
         Ok(Some(serde_json::from_value(fields)?))
     };

@@ -3,11 +3,10 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
-use client::{Client, Key, Payload, encode};
-use http::Method;
+use client::{Client, Key};
 use serde::de::DeserializeOwned;
 
-use crate::{environment, state};
+use crate::{environment, state, text_file};
 
 mod backup;
 mod bench;
@@ -16,13 +15,18 @@ mod catalog;
 mod check;
 mod config;
 mod growth;
+mod import;
+mod manual;
 mod object;
 mod output;
 mod plan;
 mod policy;
+mod remote;
+mod replication;
 mod restore;
 mod secrets;
 mod status;
+mod trace;
 mod trash;
 mod trees;
 mod users;
@@ -50,6 +54,9 @@ pub struct Options {
     /// Print JSON in place of a table
     #[arg(long, global = true, env = "SHARDWELL_JSON", value_parser = clap::builder::BoolishValueParser::new())]
     json: bool,
+    /// Take variables that are not set from this file of NAME=VALUE lines
+    #[arg(long, global = true, env = "SHARDWELL_ENV_FILE", value_name = "FILE")]
+    env_file: Option<PathBuf>,
 }
 
 #[derive(clap::Subcommand)]
@@ -118,10 +125,23 @@ pub enum Command {
     /// Back the catalog up, restore it, or recover it when a cluster has lost half of its voters
     #[command(subcommand)]
     Catalog(catalog::Catalog),
+    /// Copy buckets in from any S3 store. Run it again to go on, or to catch up
+    Import(import::Import),
+    /// Keep a bucket copied to another S3 store
+    #[command(subcommand)]
+    Replication(replication::Replication),
+    /// Bring lost objects back from a bucket's replication target, and give that what it lacks
+    Resync(replication::Resync),
+    /// Show the requests of all nodes as they are answered
+    Trace(trace::Trace),
     /// Load any S3 endpoint, checking every byte read
     Bench(bench::Bench),
     /// Print the key and endpoint as AWS_* variables, for `eval "$(shardwell env)"`
     Env,
+    /// Print the script that completes these commands in a shell
+    Completions { shell: clap_complete::Shell },
+    /// Write the man pages into a directory
+    Manual { directory: PathBuf },
 }
 
 impl Command {
@@ -159,6 +179,12 @@ impl Command {
                 Self::Remove(remove) => remove.run(options).await,
                 Self::Trash(trash) => trash.run(options).await,
                 Self::Bench(bench) => bench.run(options).await,
+                Self::Import(import) => import.run(options).await,
+                Self::Replication(replication) => replication.run(options).await,
+                Self::Resync(resync) => resync.run(options).await,
+                Self::Trace(trace) => trace.run(options).await,
+                Self::Completions { shell } => manual::print_completions(shell),
+                Self::Manual { directory } => manual::write_pages(&directory),
                 Self::Env => print_variables(options),
             }
         })
@@ -203,7 +229,9 @@ impl Options {
     }
 
     fn client(&self, endpoint: &str, key: Key) -> Result<Client> {
-        Ok(Client::new(endpoint.trim(), key, self.region(), self.ca_cert.as_deref(), &seams::os::seams())?)
+        let authority = self.ca_cert.as_deref().filter(|_| endpoint.trim().starts_with("https:"));
+        let authority = authority.map(text_file::certificates).transpose()?;
+        Ok(Client::new(endpoint.trim(), key, self.region(), authority.as_deref(), &seams::os::seams())?)
     }
 
     /// For a call that has nothing to report.
@@ -212,15 +240,6 @@ impl Options {
     }
 
     async fn call<T: DeserializeOwned>(&self, call: &str, arguments: &[(&str, &str)]) -> Result<T> {
-        let client = self.client(&self.endpoint, key()?)?;
-        // In the body, secrets stay out of proxies' logs.
-        let body =
-            arguments.iter().map(|(name, value)| format!("{name}={}", encode(value))).collect::<Vec<_>>().join("&");
-        let (hash, target) = (client::sha256_hex(&body).try_into()?, format!("/?{}={call}", s3::CALL_PARAMETER));
-        let mut request = client.request(Method::POST, &target, Payload::of(body));
-        request.headers_mut().insert("x-amz-content-sha256", hash);
-        let answer = client.call(request).await?;
-        serde_json::from_slice(&answer)
-            .with_context(|| format!("{} is not a Shardwell server of this release", self.endpoint))
+        Ok(self.client(&self.endpoint, key()?)?.into_store(None).admin(call, arguments).await?)
     }
 }

@@ -28,7 +28,7 @@ pub struct Restore {
     /// What `catalog backup` wrote
     file: PathBuf,
     /// As `serve` is given them. This node's server must be stopped, and in a cluster the others should be running
-    #[arg(required = true, value_name = "POOL")]
+    #[arg(value_name = "POOL")]
     pools: Vec<String>,
     /// In a cluster, which node of the pools this is
     #[arg(long, env = "SHARDWELL_ADDRESS", value_name = "HOST:PORT")]
@@ -73,12 +73,17 @@ impl Restore {
     fn boot(&self, seams: Seams) -> Result<Boot> {
         let port = self.address.as_ref().and_then(|address| address.trim().rsplit_once(':')?.1.parse().ok());
         let port = port.filter(|&port| port > 0).unwrap_or(pools::DEFAULT_PORT);
-        let line = CommandLine { pools: pools::parse(&self.pools, port)?, set_size: None };
+        let line = CommandLine {
+            pools: pools::parse(&pools::given_or_from_variable(self.pools.clone())?, port)?,
+            set_size: None,
+        };
         let cluster = line.pools[0][0].node.is_in_cluster().then(|| self.membership(&line, port)).transpose()?;
         let (buffers, stop) = (Buffers::new(ARENA_BYTES)?, CancellationToken::new());
         // The first roll call puts the zone right.
         let zone = environment::variable("SHARDWELL_ZONE").unwrap_or("default".into());
         let peers = Peers::new(cluster, zone.clone(), THREADS, seams.clone(), buffers.clone(), stop.clone());
+        // Other nodes ask for it while somebody watches the store.
+        admin::Telemetry::new(&peers, seams.clock.clone(), Default::default());
         let own = line.pools.iter().flatten().filter(|at| at.node == *peers.name());
         // No secret is opened, and no request served.
         let (user, password, old_passwords, region, opened) = Default::default();

@@ -55,6 +55,7 @@ fn describe(status: &StatusReport) -> String {
                 .iter()
                 .map(|one| format!("Work:     {}, {} of {} objects", one.title, one.done, one.objects)),
         );
+        summary.extend(status.replication.iter().map(|own| format!("Copies:   {}", super::replication::describe(own))));
         let header = ["Pool", "Set", "Layout", "Online", "Can lose and read", "Can lose and write"];
         sections.push(table(header, status.sets.iter().map(set_row)));
     }

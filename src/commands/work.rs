@@ -45,7 +45,7 @@ pub enum Work {
 pub struct Wait {
     /// Show progress, and return when the work has finished
     #[arg(long, env = "SHARDWELL_WAIT", value_parser = clap::builder::BoolishValueParser::new())]
-    wait: bool,
+    pub wait: bool,
 }
 
 #[derive(clap::Args)]

@@ -13,6 +13,16 @@ pub mod fuzzing;
 pub const DEFAULT_PORT: u16 = 9000;
 const MOST_DRIVES: usize = 4096;
 
+pub fn given_or_from_variable(given: Vec<String>) -> Result<Vec<String>> {
+    let listed = crate::environment::variable("SHARDWELL_POOLS").unwrap_or_default();
+    let pools = if given.is_empty() { listed.split_whitespace().map(Into::into).collect() } else { given };
+    anyhow::ensure!(
+        !pools.is_empty(),
+        "name the drives, as in `shardwell serve 'data/d{{1...16}}'`, or set SHARDWELL_POOLS"
+    );
+    Ok(pools)
+}
+
 /// Each argument with a range is a pool, and the plain ones together are one. `port` is for URLs that have none.
 pub fn parse(arguments: &[String], port: u16) -> Result<Vec<Vec<Location>>> {
     let (mut pools, mut plain) = (Vec::<Vec<Location>>::new(), None);

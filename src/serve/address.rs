@@ -26,12 +26,12 @@ fn split(node: &NodeName) -> (&str, u16) {
     (node.as_str().rsplit_once(':').map_or("", |(host, _)| host), port_of(Some(node.as_str())))
 }
 
-async fn listen(network: &dyn Network, address: &str) -> Result<Box<dyn Listener>> {
+pub async fn listen(network: &dyn Network, address: &str, flag: &str) -> Result<Box<dyn Listener>> {
     let address = if address.starts_with(':') { format!("0.0.0.0{address}") } else { address.into() };
     network
         .listen(&address)
         .await
-        .with_context(|| format!("cannot listen on {address} (change it with --address HOST:PORT)"))
+        .with_context(|| format!("cannot listen on {address} (change it with {flag} HOST:PORT)"))
 }
 
 /// The nodes whose hosts are this machine, each with its address. Only such a one can be listened on.
@@ -42,6 +42,16 @@ async fn local_nodes<'a>(network: &dyn Network, nodes: &BTreeSet<&'a NodeName>) 
         Some((node, SocketAddr::new(listener.address().ok()?.ip(), port)))
     };
     join_all(Vec::from_iter(nodes.iter().map(|&node| probe(node)))).await.into_iter().flatten().collect()
+}
+
+fn nodes_of(pools: &[Vec<Location>]) -> BTreeSet<&NodeName> {
+    pools.iter().flatten().map(|at| &at.node).filter(|node| node.is_in_cluster()).collect()
+}
+
+pub async fn is_of_a_local_node(network: &dyn Network, port: u16, pools: &[Vec<Location>]) -> bool {
+    let mut nodes = nodes_of(pools);
+    nodes.retain(|node| split(node).1 == port);
+    !local_nodes(network, &nodes).await.is_empty()
 }
 
 fn only_one<'a>(found: &[(&'a NodeName, SocketAddr)]) -> Result<Option<(&'a NodeName, SocketAddr)>> {
@@ -57,10 +67,10 @@ pub async fn bind(
     address: Option<&str>,
     pools: &[Vec<Location>],
 ) -> Result<(Box<dyn Listener>, Option<NodeName>)> {
-    let nodes: BTreeSet<&NodeName> =
-        pools.iter().flatten().map(|at| &at.node).filter(|node| node.is_in_cluster()).collect();
+    let (nodes, listen) =
+        (nodes_of(pools), |address: String| async move { listen(network, &address, "--address").await });
     if nodes.is_empty() {
-        return Ok((listen(network, address.unwrap_or(&format!("127.0.0.1:{DEFAULT_PORT}"))).await?, None));
+        return Ok((listen(address.map_or(format!("127.0.0.1:{DEFAULT_PORT}"), Into::into)).await?, None));
     }
     let unlisted = "no node of the pools is this machine; give this node's name with --address HOST:PORT";
     let Some(address) = address else {
@@ -68,10 +78,10 @@ pub async fn bind(
         // A machine often knows its own name as a loopback address, which the others cannot reach.
         let is_literal = split(node).0.trim_matches(['[', ']']).parse::<IpAddr>().is_ok();
         let anywhere = format!("{}:{}", if local.is_ipv4() { "0.0.0.0" } else { "[::]" }, local.port());
-        return Ok((listen(network, if is_literal { node.as_str() } else { &anywhere }).await?, Some(node.clone())));
+        return Ok((listen(if is_literal { node.to_string() } else { anywhere }).await?, Some(node.clone())));
     };
     ensure!(!address.ends_with(":0"), "a node of a cluster needs a fixed port in --address");
-    let (listener, typed) = (listen(network, address).await?, NodeName::new(&address.to_ascii_lowercase()));
+    let (listener, typed) = (listen(address.into()).await?, NodeName::new(&address.to_ascii_lowercase()));
     if nodes.contains(&typed) {
         return Ok((listener, Some(typed)));
     }

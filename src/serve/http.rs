@@ -19,12 +19,13 @@ use s3s::Body;
 use seams::{Listener, Stream};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::time::{Instant, timeout};
-use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use super::operators::Operators;
 use super::seats::{Seats, Ticket};
 use super::stall::StallGuard;
+use super::tls::Tls;
 
 /// Large socket reads are cheaper, but only so many connections can be afforded them.
 const ROOMY_CONNECTIONS: usize = 64;
@@ -36,11 +37,16 @@ const LINGER: Duration = Duration::from_secs(2);
 const DISMISSED_FOR_DESCRIPTORS: usize = 64;
 const WARN_EVERY: Duration = Duration::from_secs(60);
 
+pub enum Port {
+    S3(Arc<s3::Service>),
+    Operators(Operators),
+}
+
 pub struct Server {
     pub node: Arc<Node>,
     pub peers: Arc<Peers>,
-    pub s3: s3::Service,
-    pub tls: Option<TlsAcceptor>,
+    pub port: Port,
+    pub tls: Option<Arc<Tls>>,
     pub seats: Arc<Seats>,
 }
 
@@ -67,7 +73,6 @@ impl Server {
         drop(listener);
         connections.close();
         connections.wait().await;
-        server.node.leave().await;
     }
 
     /// One that has no seat yet is served meanwhile, so that health checks and other nodes never wait for one.
@@ -95,7 +100,7 @@ impl Server {
 
     async fn serve(&self, mut stream: Box<dyn Stream>, address: IpAddr, ticket: &Ticket, closing: &CancellationToken) {
         let conduct = &*ticket.conduct;
-        if self.peers.name().is_in_cluster() {
+        if self.peers.name().is_in_cluster() && matches!(self.port, Port::S3(_)) {
             let first = conduct.await_input(timeout(limits::IDLE, stream.read_u8()));
             let Some(Some(Ok(Ok(first)))) = closing.run_until_cancelled(first).await else { return };
             if first == peer::FIRST_BYTE {
@@ -111,7 +116,7 @@ impl Server {
             None => self.converse(&mut stream, peer, ticket, closing).await,
             Some(tls) => {
                 let secure = async {
-                    if let Ok(Ok(secured)) = timeout(HANDSHAKE_PATIENCE, tls.accept(&mut stream)).await {
+                    if let Ok(Ok(secured)) = timeout(HANDSHAKE_PATIENCE, tls.acceptor().accept(&mut stream)).await {
                         self.converse(secured, peer, ticket, closing).await;
                     }
                 };
@@ -157,6 +162,9 @@ impl Server {
             refusal.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
             return refusal;
         }
-        self.s3.call(request.map(Body::from), peer).await
+        match &self.port {
+            Port::S3(s3) => s3.call(request.map(Body::from), peer).await,
+            Port::Operators(operators) => Box::pin(operators.call(request.map(Body::from), peer)).await,
+        }
     }
 }

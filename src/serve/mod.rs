@@ -6,18 +6,14 @@ use std::sync::Arc;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
-use admin::{Admin, Here};
+use admin::{Admin, Here, Telemetry};
 use anyhow::{Context, Result, bail, ensure};
 use drive::Buffers;
 use ipnet::IpNet;
 use master::{Boot, CommandLine, Memories, Node, Root, Settings, Whereabouts};
 use peer::{Peers, Trust};
 use tokio::signal::unix::{SignalKind, signal};
-
 use tokio_util::sync::CancellationToken;
-use tracing::Level;
-use tracing_subscriber::filter::{LevelFilter, Targets};
-use tracing_subscriber::prelude::*;
 
 use crate::environment::{self, variable};
 use crate::{pools, state};
@@ -26,6 +22,8 @@ mod address;
 mod conduct;
 mod descriptors;
 mod http;
+mod logs;
+mod operators;
 mod seats;
 mod stall;
 mod tls;
@@ -34,14 +32,15 @@ mod tls;
 const ARENA_BYTES: usize = chunks::TRANSFER_BUDGET_BYTES + (48 << 20);
 const LONGEST_CLOSING: Duration = Duration::from_secs(600);
 const TRIM_EVERY: Duration = Duration::from_secs(2);
+const OPENING_LOOK_EVERY: Duration = Duration::from_millis(50);
 const ZONE_BYTES: usize = 64;
 const NUDGE_EVERY: Duration = Duration::from_millis(500);
 
 #[derive(clap::Args)]
 pub struct Serve {
     /// Directories, such as 'data/d{1...16}', or for a cluster 'http://node{1...4}:9000/mnt/d{1...4}'. Each range is one
-    /// pool; plain ones together are one
-    #[arg(required = true, value_name = "POOL")]
+    /// pool; plain ones together are one [env: SHARDWELL_POOLS, with spaces between them]
+    #[arg(value_name = "POOL")]
     pools: Vec<String>,
     /// Where to listen; ':9000' is every interface [default: 127.0.0.1:9000, or in a cluster as this machine's URLs say]
     #[arg(long, env = "SHARDWELL_ADDRESS", value_name = "HOST:PORT")]
@@ -67,12 +66,16 @@ pub struct Serve {
     /// Addresses or networks of proxies, whose X-Forwarded-For and X-Forwarded-Proto are believed
     #[arg(long, env = "SHARDWELL_TRUSTED_PROXY", value_name = "CIDR", value_delimiter = ',', value_parser = network)]
     trusted_proxy: Vec<IpNet>,
-    /// Serve TLS with this PEM certificate chain
+    /// Serve TLS with this PEM certificate chain, and with a new one when the file changes
     #[arg(long, env = "SHARDWELL_TLS_CERT", value_name = "FILE", requires = "tls_key")]
     tls_cert: Option<PathBuf>,
     /// The certificate's PEM private key
     #[arg(long, env = "SHARDWELL_TLS_KEY", value_name = "FILE", requires = "tls_cert")]
     tls_key: Option<PathBuf>,
+    #[command(flatten)]
+    operators: operators::Flags,
+    #[command(flatten)]
+    logs: logs::Logs,
 }
 
 fn network(text: &str) -> Result<IpNet> {
@@ -83,8 +86,9 @@ fn network(text: &str) -> Result<IpNet> {
 }
 
 impl Serve {
-    pub fn run(self, region: Option<String>) -> Result<()> {
-        start_logging();
+    pub fn run(mut self, region: Option<String>) -> Result<()> {
+        self.pools = pools::given_or_from_variable(self.pools)?;
+        self.logs.start();
         // On huge pages the allocator would hold 2 MiB for each thread. It opts the whole process out of them,
         // though, and the buffers need them.
         let _ = rustix::thread::disable_transparent_huge_pages(false);
@@ -138,11 +142,11 @@ impl Serve {
         Ok(zone.into())
     }
 
-    fn tls(&self) -> Result<Option<tokio_rustls::TlsAcceptor>> {
-        let files = self.tls_cert.as_ref().zip(self.tls_key.as_ref());
+    fn tls(&self) -> Result<Option<Arc<tls::Tls>>> {
+        let files = self.tls_cert.clone().zip(self.tls_key.clone());
         let is_promised = self.pools.iter().any(|pool| pool.to_ascii_lowercase().starts_with("https://"));
         ensure!(files.is_some() || !is_promised, "the pools say https; give --tls-cert and --tls-key, or write http");
-        files.map(|(cert, key)| tls::acceptor(cert, key)).transpose()
+        files.map(|(cert, key)| tls::Tls::new(cert, key)).transpose()
     }
 
     async fn serve(self, region: Option<String>, threads: usize) -> Result<()> {
@@ -154,8 +158,10 @@ impl Serve {
         tokio::spawn(keep_trimming(buffers.clone()));
         let root = Arc::new(root(&line, region.as_deref(), &*seams.random)?);
         let (listener, name) = address::bind(&*seams.network, given, &line.pools).await?;
-        let bound = listener.address()?.to_string();
-        let here = Here { address: name.as_ref().map_or(bound.clone(), ToString::to_string), zone: zone.clone() };
+        let bound = listener.address()?;
+        let is_any_port = given.is_some_and(|address| address.ends_with(":0"));
+        let console = self.operators.listen(&*seams.network, bound, is_any_port, &line.pools).await?;
+        let here = Here { address: name.as_ref().map_or(bound.to_string(), ToString::to_string), zone: zone.clone() };
         let cluster = name.map(|name| (name, Trust::new(&root.user, &root.password)));
         let peers = Peers::new(cluster, zone, threads, seams.clone(), buffers.clone(), stop.clone());
         let (node, listed) = (Node::new(here.clone().handler()), listed_paths(&line, &peers));
@@ -175,19 +181,66 @@ impl Serve {
             stop,
         };
 
-        let config = s3::Config { root, region, domains: self.domains(), trusted_proxies: self.trusted_proxy, seams };
-        let s3 = s3::Service::new(node.clone(), config, Arc::new(Admin { node: node.clone(), here }));
-        let closing = CancellationToken::new();
-        let signals = await_signals(closing.clone())?;
-        tracing::info!("listening on {}://{bound}", if tls.is_some() { "https" } else { "http" });
+        let request_log = self.logs.of_requests()?;
+        let (audit, telemetry) = (request_log.audit.clone(), Telemetry::new(&peers, seams.clock.clone(), request_log));
+        let admin = Arc::new(Admin { node: node.clone(), here, telemetry: telemetry.clone() });
+        let (domains, trusted_proxies) = (self.domains(), self.trusted_proxy);
+        let config = s3::Config {
+            root: root.clone(),
+            region,
+            domains,
+            trusted_proxies,
+            seams: seams.clone(),
+            witness: telemetry,
+        };
+        let s3 = Arc::new(s3::Service::new(node.clone(), config, admin.clone()));
+        let operators = self.operators.operators(s3.clone(), admin.clone(), bound.port(), seams.random)?;
+        tokio::spawn(admin.keep_history());
+        replicate_while_master(&node, &s3, &root, seams.clock);
         node.on_new_topology(peers.name().clone(), move |memories| remember(&listed, memories));
-        let server = http::Server { node, peers, s3, tls, seats: seats::Seats::new(descriptors.connections) };
+
+        let (closing, seats) = (CancellationToken::new(), seats::Seats::new(descriptors.connections));
+        let (signals, scheme) = (await_signals(closing.clone())?, if tls.is_some() { "https" } else { "http" });
+        let mut ports = vec![(listener, http::Port::S3(s3))];
+        if let Some(listener) = console {
+            tracing::info!("the console is at {scheme}://{}", listener.address()?);
+            ports.push((listener, http::Port::Operators(operators)));
+        }
+        tracing::info!("listening on {scheme}://{bound}");
+        let serve = |(listener, port)| {
+            let server =
+                http::Server { node: node.clone(), peers: peers.clone(), port, tls: tls.clone(), seats: seats.clone() };
+            server.run(listener, closing.clone())
+        };
+        let until_closed = async {
+            futures::future::join_all(ports.into_iter().map(serve)).await;
+            node.leave().await;
+            if let Some(audit) = audit {
+                logs::await_written(&audit).await;
+            }
+        };
         tokio::select! {
-            () = server.run(listener, closing) => Ok(()),
+            () = until_closed => Ok(()),
             Err(error) = boot.run() => Err(error.into()),
             () = signals => bail!("stopped with requests in flight"),
         }
     }
+}
+
+fn replicate_while_master(node: &Arc<Node>, s3: &Arc<s3::Service>, root: &Root, clock: Arc<dyn seams::Clock>) {
+    let key = client::Key { access: root.user.clone(), secret: root.password.clone() };
+    let mut here = s3.store(key, s3::Peer { address: std::net::Ipv4Addr::LOCALHOST.into(), is_secure: true });
+    here.extensions.insert(s3::Errand::default());
+    let own = node.clone();
+    node.while_master(move |master| {
+        let (node, here, clock) = (own.clone(), here.clone(), clock.clone());
+        Box::pin(async move {
+            while node.opened().is_err() {
+                tokio::time::sleep(OPENING_LOOK_EVERY).await;
+            }
+            replication::run(master, here, clock).await;
+        })
+    });
 }
 
 async fn keep_trimming(buffers: Buffers) {
@@ -210,7 +263,7 @@ fn root(line: &CommandLine, region: Option<&str>, random: &(dyn seams::Random + 
     };
     // A store that began with a generated password moves to a given one with no further step.
     let generated = state::saved_key().ok().flatten().filter(|_| !is_generated).map(|saved| saved.secret);
-    let old_passwords = variable("SHARDWELL_ROOT_PASSWORD_OLD").into_iter().chain(generated).collect();
+    let old_passwords = environment::secret("SHARDWELL_ROOT_PASSWORD_OLD")?.into_iter().chain(generated).collect();
     let region = region.unwrap_or("us-east-1").into();
     Ok(Root { user: key.access, password: key.secret, old_passwords, is_generated, region, opened: Default::default() })
 }
@@ -239,14 +292,4 @@ fn await_signals(closing: CancellationToken) -> Result<impl Future<Output = ()>>
         closing.cancel();
         tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {}, () = tokio::time::sleep(LONGEST_CLOSING) => {} }
     })
-}
-
-fn start_logging() {
-    // s3s logs every refused request as an error, with what the client sent.
-    let targets = Targets::new()
-        .with_default(Level::INFO)
-        .with_target("s3s", LevelFilter::OFF)
-        .with_target("openraft", Level::ERROR);
-    let lines = tracing_subscriber::fmt::layer().with_target(false).with_writer(std::io::stderr);
-    tracing_subscriber::registry().with(targets).with(lines).init();
 }

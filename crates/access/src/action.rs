@@ -41,7 +41,7 @@ actions! {
     "sts": AssumeRole;
     "admin":
         ViewStore ManageStore ManageUsers ManageEncryptionKeys ManageWebhooks UseWebhook ManageSnapshots
-        InspectObject ConfigureBucket ReadTrash RestoreTrash PurgeTrash;
+        InspectObject ConfigureBucket ReadTrash RestoreTrash PurgeTrash ManageReplication;
 }
 
 const _: () = assert!(Action::ALL.len() <= u128::BITS as usize);

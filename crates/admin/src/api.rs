@@ -1,20 +1,25 @@
 //! Answering the admin calls. `calls` lists them, and `s3` has checked who makes one.
 
 use std::collections::BTreeMap;
+use std::net::Ipv4Addr;
 use std::sync::Arc;
+use std::time::Duration;
 
 use access::{Caller, Client};
 use async_trait::async_trait;
+use client::CALL_PARAMETER;
 use drive::SetId;
 use master::{AdminCall, AdminHandler, Control, Duty, Master, MasterError, Name, Node, Settings, Transfer};
 use peer::NodeName;
-use s3::{AdminApi, CALL_PARAMETER};
+use s3::AdminApi;
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::arguments::{Arguments, Outcome};
 use crate::permission::Asker;
-use crate::{accounts, bucket, calls, object, status, trash, trees};
+use crate::{StatusReport, Telemetry, accounts, bucket, calls, object, replication, status, trash, trees};
+
+const STATUS_PATIENCE: Duration = Duration::from_secs(3);
 
 /// This node, as reports name it.
 #[derive(Clone)]
@@ -26,6 +31,7 @@ pub struct Here {
 pub struct Admin {
     pub node: Arc<Node>,
     pub here: Here,
+    pub telemetry: Arc<Telemetry>,
 }
 
 impl Here {
@@ -70,6 +76,9 @@ async fn order(master: &Arc<Master>, call: &str, arguments: &Arguments) -> Outco
         "drive-drain" => master.drain_drive(&arguments.json("drive")?).await,
         "node-drain" => master.drain_node(&NodeName::new(arguments.get("node")?)).await,
         "pool-drain" => master.drain_pool(arguments.number("pool")?.unwrap_or(0)).await,
+        "replication-set" => replication::set(master, arguments).await,
+        "replication-remove" => master.remove_replication(arguments.get("bucket")?).await,
+        "resync" => master.order_resync(arguments.get("bucket")?).await,
         "work-pause" => control(master, arguments, Control::Pause).await,
         "work-resume" => control(master, arguments, Control::Resume).await,
         "work-cancel" => control(master, arguments, Control::Cancel).await,
@@ -93,6 +102,7 @@ async fn answer(master: &Arc<Master>, arguments: &Arguments, asker: &Asker<'_>, 
             settings(master, arguments.optional("name"))
         }
         "bucket-set" => json(bucket::set(master, arguments, asker).await?),
+        "replication-list" => json(replication::reports(master).await),
         "trash-list" => json(trash::list(master, arguments).await?),
         "trash-restore" => json(trash::restore(master, arguments, asker).await?),
         "trash-purge" => json(trash::purge(master, arguments).await?),
@@ -118,6 +128,18 @@ async fn answer(master: &Arc<Master>, arguments: &Arguments, asker: &Asker<'_>, 
     }
 }
 
+impl Admin {
+    /// For this node's own use, which cannot wait for an election.
+    pub(crate) async fn status(&self) -> StatusReport {
+        let client = Client { address: Ipv4Addr::LOCALHOST.into(), is_secure: true, second: 0, signing: None };
+        let call = self.call(format!("{CALL_PARAMETER}=status"), Caller::root(String::new()), client);
+        let answer = tokio::time::timeout(STATUS_PATIENCE, call).await.ok().and_then(Result::ok);
+        answer
+            .and_then(|json| serde_json::from_str(&json).ok())
+            .unwrap_or_else(|| status::waiting(self.node.waiting(), &self.here))
+    }
+}
+
 #[async_trait]
 impl AdminApi for Admin {
     async fn call(&self, text: String, caller: Caller, client: Client) -> Outcome<String> {
@@ -125,8 +147,12 @@ impl AdminApi for Admin {
         let name = arguments.get(CALL_PARAMETER)?;
         let (kind, need) = calls::look_up(name)?;
         Asker { caller: &caller, client }.check(need, &arguments)?;
-        if name == "catalog-recover" {
-            return self.node.recover_catalog().await.map(|()| json!({}).to_string());
+        // These need no master.
+        match name {
+            "catalog-recover" => return self.node.recover_catalog().await.map(|()| json!({}).to_string()),
+            "activity" => return Ok(json(self.telemetry.activity().await)?.to_string()),
+            "trace" => return Ok(json(self.telemetry.trace(arguments.json("cursors")?).await)?.to_string()),
+            _ => {}
         }
         match self.node.administer(AdminCall { arguments: text, kind, caller, client }).await {
             Err(_) if name == "status" => Ok(json(status::waiting(self.node.waiting(), &self.here))?.to_string()),

@@ -21,6 +21,8 @@ pub enum Need {
 
 const CALLS: &[(&str, CallKind, Need)] = &[
     ("status", Read, OnStore(ViewStore)),
+    ("activity", Read, OnStore(ViewStore)),
+    ("trace", Read, OnStore(ManageStore)),
     ("config-get", Read, OnStore(ViewStore)),
     ("config-set", Repeatable, OnStore(ManageStore)),
     ("check", Read, OnStore(ManageStore)),
@@ -75,6 +77,10 @@ const CALLS: &[(&str, CallKind, Need)] = &[
     ("webhook-list", Read, OnStore(ManageWebhooks)),
     ("webhook-set", Repeatable, OnStore(ManageWebhooks)),
     ("webhook-remove", Once, OnStore(ManageWebhooks)),
+    ("replication-list", Read, OnStore(ManageReplication)),
+    ("replication-set", Repeatable, OnBucket(ManageReplication)),
+    ("replication-remove", Once, OnBucket(ManageReplication)),
+    ("resync", Repeatable, OnBucket(ManageReplication)),
 ];
 
 /// A call that is not listed here is not answered.

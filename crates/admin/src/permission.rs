@@ -43,6 +43,7 @@ impl Asker<'_> {
     }
 
     pub fn author(&self, bucket: Option<&Bucket>) -> Author {
-        Author { name: self.caller.name.clone(), address: Some(self.client.address), bucket: bucket.map(|own| own.id) }
+        let (name, address) = (self.caller.name.clone(), Some(self.client.address));
+        Author { name, address, bucket: bucket.map(|own| own.id), refills: None }
     }
 }

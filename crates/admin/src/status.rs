@@ -10,7 +10,7 @@ use master::{
 };
 use serde::{Deserialize, Serialize};
 
-use crate::Here;
+use crate::{Here, ReplicationReport, replication};
 
 pub const HOLD_NOTE: &str =
     "the catalog was restored from a backup, and no shard file is deleted until `shardwell catalog release --yes`";
@@ -46,6 +46,7 @@ pub struct StatusReport {
     /// Snapshots, renames and removals that are under way.
     pub operations: Vec<Operation>,
     pub last_scrub: Option<ScrubReport>,
+    pub replication: Vec<ReplicationReport>,
     pub nodes: Vec<NodeReport>,
     pub sets: Vec<SetReport>,
     pub drives: Vec<DriveReport>,
@@ -147,7 +148,9 @@ pub async fn report(master: &Arc<Master>, here: &Here) -> StatusReport {
             .notes
             .extend(failure.map(|failure| format!("{waiting} events are waiting for the webhook {name}: {failure}")));
     }
-    StatusReport { recode_bytes, lost_objects, work, operations, last_scrub, ..report }
+    let replication = replication::reports(master).await;
+    report.notes.extend(replication.iter().filter_map(ReplicationReport::note));
+    StatusReport { recode_bytes, lost_objects, work, operations, last_scrub, replication, ..report }
 }
 
 /// What a node can tell by itself.

@@ -1,15 +1,16 @@
-use std::path::Path;
-
 use bytes::Bytes;
 use http::header::{AUTHORIZATION, CONTENT_TYPE, HOST};
 use http::{HeaderValue, Method, Request, Response, StatusCode};
-use http_body_util::BodyExt;
+use http_body::Body;
+use http_body_util::{BodyExt, Either, Limited};
 use hyper::body::Incoming;
 use hyper::client::conn::http1::SendRequest;
 use seams::Seams;
 
 use crate::endpoint::{invalid, setup};
-use crate::{Dialer, Endpoint, Key, Payload, Signer};
+use crate::{Dialer, Endpoint, Flow, Key, Payload, Signer};
+
+const ERROR_BYTES: usize = 64 << 10;
 
 #[derive(Debug, thiserror::Error)]
 pub enum ClientError {
@@ -18,12 +19,45 @@ pub enum ClientError {
     #[error("cannot reach {address}: {cause}; start the server, or give its address with --endpoint")]
     Unreachable { address: String, cause: String },
     #[error("the connection failed")]
-    Broken(#[from] hyper::Error),
+    Broken(#[from] Box<dyn std::error::Error + Send + Sync>),
     #[error("{message} ({} {code})", status.as_u16())]
     Refused { status: StatusCode, code: String, message: String },
 }
 
+impl From<hyper::Error> for ClientError {
+    fn from(error: hyper::Error) -> Self {
+        Self::Broken(error.into())
+    }
+}
+
 impl ClientError {
+    /// Of a refusal.
+    pub fn status(&self) -> Option<u16> {
+        if let Self::Refused { status, .. } = self { Some(status.as_u16()) } else { None }
+    }
+
+    /// S3's name for a refusal. Empty for any other error, and for the answer to a HEAD.
+    pub fn code(&self) -> &str {
+        if let Self::Refused { code, .. } = self { code } else { "" }
+    }
+
+    /// Whether the same request may succeed in a moment.
+    pub fn is_passing(&self) -> bool {
+        match self {
+            Self::Setup(_) => false,
+            Self::Unreachable { .. } | Self::Broken(_) => true,
+            Self::Refused { status, code, .. } => {
+                matches!(status.as_u16(), 408 | 429 | 500 | 502..=504)
+                    || ["RequestTimeout", "IncompleteBody"].contains(&code.as_str())
+            }
+        }
+    }
+
+    pub(crate) fn refusal(status: StatusCode, xml: &str) -> Self {
+        let message = element(xml, "Message").unwrap_or_else(|| "the server refused the request".into());
+        Self::Refused { status, code: element(xml, "Code").unwrap_or_default(), message }
+    }
+
     /// Without the advice that is meant for a command.
     pub fn cause(&self) -> String {
         match self {
@@ -41,15 +75,15 @@ pub struct Client {
 }
 
 /// Carries one request at a time.
-pub struct Connection(pub(crate) SendRequest<Payload>);
+pub struct Connection(pub(crate) SendRequest<Either<Payload, Flow>>);
 
 impl Client {
-    /// `endpoint` is a URL, or a host and port for plain HTTP. `authority` replaces the system's trusted certificates.
+    /// `endpoint` is a URL, or a host and port for plain HTTP. `authority`, in PEM, replaces the system's trusted certificates.
     pub fn new(
         endpoint: &str,
         key: Key,
         region: &str,
-        authority: Option<&Path>,
+        authority: Option<&str>,
         seams: &Seams,
     ) -> Result<Self, ClientError> {
         let parsed = Some(Endpoint::parse(endpoint)?)
@@ -107,24 +141,33 @@ impl Connection {
             request.headers_mut().entry(http::header::CONTENT_LENGTH).or_insert(length.into());
         }
         self.0.ready().await?;
-        Ok(self.0.send_request(request).await?)
+        Ok(self.0.send_request(request.map(Either::Left)).await?)
     }
 }
 
 /// The text of the first element called `tag`.
 pub fn element(xml: &str, tag: &str) -> Option<String> {
     let text = xml.split_once(&format!("<{tag}>"))?.1.split_once('<')?.0;
-    let entities = [("&lt;", "<"), ("&gt;", ">"), ("&quot;", "\""), ("&apos;", "'"), ("&amp;", "&")];
+    let entities = [
+        ("&lt;", "<"),
+        ("&gt;", ">"),
+        ("&quot;", "\""),
+        ("&apos;", "'"),
+        ("&#34;", "\""),
+        ("&#39;", "'"),
+        ("&amp;", "&"),
+    ];
     Some(entities.iter().fold(text.into(), |text: String, (entity, character)| text.replace(entity, character)))
 }
 
-pub async fn expect_success(response: Response<Incoming>) -> Result<Response<Incoming>, ClientError> {
+pub async fn expect_success<B>(response: Response<B>) -> Result<Response<B>, ClientError>
+where
+    B: Body<Data = Bytes, Error: Into<Box<dyn std::error::Error + Send + Sync>>>,
+{
     let status = response.status();
     if status.is_success() {
         return Ok(response);
     }
-    let body = response.into_body().collect().await?.to_bytes();
-    let xml = String::from_utf8_lossy(&body);
-    let message = element(&xml, "Message").unwrap_or_else(|| "the server refused the request".into());
-    Err(ClientError::Refused { status, code: element(&xml, "Code").unwrap_or_default(), message })
+    let body = Limited::new(response.into_body(), ERROR_BYTES).collect().await.map(|body| body.to_bytes());
+    Err(ClientError::refusal(status, &String::from_utf8_lossy(&body.unwrap_or_default())))
 }

@@ -1,7 +1,6 @@
 //! From a URL to a connection.
 
 use std::fmt::Display;
-use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -40,13 +39,12 @@ pub(crate) fn invalid(url: &str) -> ClientError {
     setup(format!("the endpoint {url:?} is not valid"), "write it as http://HOST:PORT")
 }
 
-fn connector(authority: Option<&Path>) -> Result<TlsConnector, ClientError> {
+fn connector(authority: Option<&str>) -> Result<TlsConnector, ClientError> {
     let mut roots = rustls::RootCertStore::empty();
     roots.add_parsable_certificates(match authority {
         None => rustls_native_certs::load_native_certs().certs,
-        Some(path) => {
-            CertificateDer::pem_file_iter(path).and_then(Iterator::collect).map_err(|e| setup(path.display(), e))?
-        }
+        Some(pem) => (CertificateDer::pem_slice_iter(pem.as_bytes()).collect::<Result<_, _>>())
+            .map_err(|error| setup("the certificate to trust is not valid", error))?,
     });
     let builder = rustls::ClientConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into());
     let builder = builder.with_safe_default_protocol_versions().map_err(|error| setup("TLS", error))?;
@@ -71,8 +69,8 @@ impl Endpoint {
         parse().ok_or_else(|| invalid(text))
     }
 
-    /// `authority` replaces the system's trusted certificates.
-    pub fn dialer(&self, authority: Option<&Path>, seams: &Seams) -> Result<Dialer, ClientError> {
+    /// `authority`, in PEM, replaces the system's trusted certificates.
+    pub fn dialer(&self, authority: Option<&str>, seams: &Seams) -> Result<Dialer, ClientError> {
         let tls = self.name.clone().map(|name| connector(authority).map(|connector| (connector, name))).transpose()?;
         Ok(Dialer { address: self.address.clone(), tls, network: seams.network.clone() })
     }
@@ -90,9 +88,14 @@ impl Dialer {
     }
 
     pub async fn connect(&self) -> Result<Connection, ClientError> {
-        let (sender, connection) =
-            http1::Builder::new().writev(true).handshake(TokioIo::new(self.stream().await?)).await?;
+        Connection::over(self.stream().await?).await
+    }
+}
+
+impl Connection {
+    pub(crate) async fn over(stream: impl Stream + 'static) -> Result<Self, ClientError> {
+        let (sender, connection) = http1::Builder::new().writev(true).handshake(TokioIo::new(stream)).await?;
         tokio::spawn(connection);
-        Ok(Connection(sender))
+        Ok(Self(sender))
     }
 }

@@ -1,11 +1,17 @@
-//! A lean signing HTTP client, for the commands, webhooks, the benchmark and the tests.
+//! A lean signing HTTP client. `Client` sends single requests; `Store` is S3 and the admin API over any `Transport`.
 
 mod connection;
 mod endpoint;
+mod listing;
+mod patience;
 mod payload;
+mod pool;
 mod signer;
+mod store;
 
 pub use connection::{Client, ClientError, Connection, element, expect_success};
 pub use endpoint::{Dialer, Endpoint};
-pub use payload::Payload;
+pub use listing::{Entry, Listing, Marker, Page};
+pub use payload::{Flow, Payload, flow};
 pub use signer::{Key, Signature, Signer, UNSIGNED_PAYLOAD, encode, encode_path, sha256_hex};
+pub use store::{CALL_PARAMETER, Call, Store, Transport, completion, query};

@@ -5,6 +5,17 @@ use std::task::{Context, Poll};
 
 use bytes::Bytes;
 use http_body::{Body, Frame, SizeHint};
+use http_body_util::BodyExt;
+
+/// A body that is passed on as it comes.
+pub type Flow = http_body_util::combinators::UnsyncBoxBody<Bytes, std::io::Error>;
+
+pub fn flow<B>(body: B) -> Flow
+where
+    B: Body<Data = Bytes, Error: Into<Box<dyn std::error::Error + Send + Sync>>> + Send + 'static,
+{
+    Flow::new(body.map_err(std::io::Error::other))
+}
 
 /// A request's body, in pieces that need not be joined.
 #[derive(Clone, Default)]

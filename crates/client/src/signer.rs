@@ -61,6 +61,14 @@ fn mac(key: &[u8]) -> Hmac<Sha256> {
     Hmac::new_from_slice(key).expect("HMAC takes a key of any length")
 }
 
+fn add_with_single_spaces(canonical: &mut Vec<u8>, value: &[u8]) {
+    let spaced = str::from_utf8(value).ok().filter(|_| !value.iter().all(u8::is_ascii_graphic));
+    match spaced {
+        Some(text) => canonical.extend(Vec::from_iter(text.split_whitespace()).join(" ").bytes()),
+        None => canonical.extend_from_slice(value),
+    }
+}
+
 impl Moment {
     fn sign(&self, kind: &str, lines: &[&str]) -> String {
         let mut mac = self.mac.clone().chain_update(ALGORITHM).chain_update(kind);
@@ -79,12 +87,18 @@ impl Moment {
         query.sort_unstable();
         let query: Vec<String> = query.iter().map(|(name, value)| format!("{name}={value}")).collect();
         let mut headers: Vec<_> = headers.iter().map(|(name, value)| (name.as_str(), value.as_bytes())).collect();
-        headers.sort_unstable();
-        let names = headers.iter().map(|&(name, _)| name).collect::<Vec<_>>().join(";");
+        headers.sort_by_key(|&(name, _)| name);
+        let by_name = || headers.chunk_by(|a, b| a.0 == b.0);
+        let names = by_name().map(|all| all[0].0).collect::<Vec<_>>().join(";");
 
         let mut canonical = [method.as_str(), path, &query.join("&"), ""].join("\n").into_bytes();
-        for (name, value) in headers {
-            [name.as_bytes(), b":", value, b"\n"].iter().for_each(|part| canonical.extend_from_slice(part));
+        for all in by_name() {
+            canonical.extend_from_slice(all[0].0.as_bytes());
+            for (at, (_, value)) in all.iter().enumerate() {
+                canonical.push(if at == 0 { b':' } else { b',' });
+                add_with_single_spaces(&mut canonical, value);
+            }
+            canonical.push(b'\n');
         }
         ["\n", &names, "\n", payload].iter().for_each(|part| canonical.extend_from_slice(part.as_bytes()));
         let signature = self.sign("", &[&sha256_hex(canonical)]);

@@ -46,7 +46,7 @@ pub struct Change {
     pub chunk_edits: Vec<(ChunkId, ChunkEdit)>,
     pub totals: Totals,
     pub tallies: Additions,
-    /// Each with its webhook. They are numbered as they are committed, so that a queue only grows at its end.
+    /// Each with its webhook or replication. They are numbered as they are committed, so that a queue only grows at its end.
     pub notices: Vec<(u64, Vec<u8>)>,
     /// They bring the master's memory in line, once the change is applied and before its locks are let go.
     pub effects: Vec<Effect>,
@@ -200,6 +200,7 @@ impl Master {
         self.tallies.lock().update(counted);
         if proposals.iter().any(|proposal| !proposal.change.notices.is_empty()) {
             self.has_notices.notify_one();
+            self.replications.news.send_replace(());
         }
         Ok(())
     }

@@ -6,6 +6,7 @@
 //! - `fleet`: pools and drives, from the first format on, and their health.
 //! - `plan`: pure functions that decide placement, repair and rebalancing.
 //! - `work`: the background tasks that carry plans out, and collection.
+//! - `replication`: where buckets are copied to, and the queue of keys for that.
 //! - `backup`: backing the catalog up, and restoring it.
 //! - `check`: comparing the catalog with itself and with the drives.
 //! - `commit`: the one task that writes to the catalog.
@@ -30,6 +31,7 @@ mod namespace;
 mod node;
 mod plan;
 mod record;
+mod replication;
 mod settings;
 mod tallies;
 mod work;
@@ -51,5 +53,6 @@ pub use master::Master;
 pub use namespace::*;
 pub use node::{AdminCall, AdminHandler, Memories, Node, Opened};
 pub use plan::Duty;
+pub use replication::{Alteration, Altered, Lag, LostVersions, Phase, Replication, Resync, Target};
 pub use settings::{SettingError, Settings};
 pub use work::{Activity, Control, Findings, Progress, Scrubbed};

@@ -23,6 +23,7 @@ use crate::fleet::{Presence, Topology};
 use crate::ids::Ids;
 use crate::ledger::{Census, Leases};
 use crate::namespace::{Fences, Locks, Operations, Snapshots};
+use crate::replication::Replications;
 use crate::tallies::Tallies;
 use crate::work::{Agenda, Board, Readers};
 use crate::{Bucket, MasterError, SettingError, Settings, keys, record};
@@ -47,6 +48,7 @@ pub struct Master {
     pub(crate) totals: Mutex<Totals>,
     pub(crate) tallies: Mutex<Tallies>,
     pub(crate) accounts: Accounts,
+    pub(crate) replications: Replications,
     /// Of the buckets and the accounts.
     pub(crate) revision: AtomicU64,
 
@@ -70,6 +72,7 @@ pub struct Master {
 }
 
 struct Loaded {
+    replications: Replications,
     accounts: Accounts,
     tallies: Tallies,
     answers: Answers,
@@ -95,6 +98,7 @@ impl Loaded {
         let leased = record::all::<()>(view, keys::LEASES)?.into_iter();
         Ok(Self {
             accounts: Accounts::read(view)?,
+            replications: Replications::read(view)?,
             tallies: Tallies::new(record::all(view, keys::TALLIES)?),
             answers: Answers::new(record::all(view, keys::ANSWERS)?),
             topology: record::get(view, keys::TOPOLOGY)?.unwrap_or_default(),
@@ -137,6 +141,7 @@ impl Master {
             gateways: Gateways::new(&loaded.topology),
             answers: loaded.answers,
             accounts: loaded.accounts,
+            replications: loaded.replications,
             tallies: loaded.tallies.into(),
             revision: u64::from_le_bytes(seams.random.bytes()).into(),
             root,

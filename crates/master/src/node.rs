@@ -32,6 +32,7 @@ pub struct AdminCall {
 pub type AdminHandler =
     Box<dyn Fn(Arc<Master>, AdminCall) -> BoxFuture<'static, Result<String, MasterError>> + Send + Sync>;
 
+type Office = Box<dyn Fn(Arc<Master>) -> BoxFuture<'static, ()> + Send + Sync>;
 type Remember = Box<dyn Fn(Memories) + Send + Sync>;
 
 pub struct Node {
@@ -45,6 +46,7 @@ pub struct Node {
     /// As this node last heard.
     topology: Mutex<Arc<Topology>>,
     remember: OnceLock<(NodeName, Remember)>,
+    office: OnceLock<Office>,
 }
 
 pub struct Opened {
@@ -78,8 +80,8 @@ impl Opened {
 impl Node {
     pub fn new(admin: AdminHandler) -> Arc<Self> {
         let waiting = Waiting { reason: "the store is starting".into(), drives: Vec::new() }.into();
-        let (store, master, cluster, opened, topology, remember) = Default::default();
-        Arc::new(Self { admin, waiting, store, master, cluster, opened, topology, remember })
+        let (store, master, cluster, opened, topology, remember, office) = Default::default();
+        Arc::new(Self { admin, waiting, store, master, cluster, opened, topology, remember, office })
     }
 
     pub(crate) fn enter(&self, cluster: Arc<Cluster>) {
@@ -103,9 +105,10 @@ impl Node {
         self.opened.get().is_some() && self.cluster.get().is_none_or(|cluster| cluster.can_answer())
     }
 
-    /// Whether this node answers reads in place of a master.
+    /// Whether this node answers reads from a log whose end may never have been committed.
     pub fn stands_in(&self) -> bool {
         self.cluster.get().is_some_and(|cluster| cluster.stands_in())
+            || self.master.get().is_some_and(|master| master.catalog.is_unsettled())
     }
 
     /// Why no master can be asked.
@@ -133,6 +136,15 @@ impl Node {
     /// Has `remember` called before the store opens, and whenever its drives have changed.
     pub fn on_new_topology(&self, here: NodeName, remember: impl Fn(Memories) + Send + Sync + 'static) {
         let _ = self.remember.set((here, Box::new(remember)));
+    }
+
+    /// Has `work` run whenever this node is master, and dropped when it no longer is.
+    pub fn while_master(&self, work: impl Fn(Arc<Master>) -> BoxFuture<'static, ()> + Send + Sync + 'static) {
+        let _ = self.office.set(Box::new(work));
+    }
+
+    pub(crate) fn take_office(&self, master: &Arc<Master>) {
+        self.office.get().inspect(|work| master.spawn(work(master.clone())));
     }
 
     pub async fn administer(&self, call: AdminCall) -> Result<String, MasterError> {

@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 use crate::keys;
 
 /// The version of all records and keys together.
-pub const FORMAT: u32 = 2;
+pub const FORMAT: u32 = 3;
 
 pub fn encode(record: &impl Serialize) -> Vec<u8> {
     postcard::to_extend(record, Vec::with_capacity(256)).expect("records are plain data")

@@ -1,4 +1,4 @@
-//! Counters that have a limit: each bucket's bytes, and each webhook's backlog. Only the committer changes them.
+//! Counters that have a limit: each bucket's bytes, and the backlog of each webhook and replication. Only the committer changes them.
 
 use std::collections::BTreeMap;
 
@@ -45,7 +45,7 @@ impl Tallies {
         self.0.get(&tally).copied().unwrap_or(0)
     }
 
-    pub fn webhooks_with_backlog(&self) -> Vec<u64> {
+    pub fn queues_with_backlog(&self) -> Vec<u64> {
         let id = |(tally, _): (&Tally, _)| if let Tally::Notices(id) = tally { Some(*id) } else { None };
         self.0.range(Tally::Notices(0)..).filter_map(id).collect()
     }

@@ -19,9 +19,10 @@ pub enum Topic {
     Master,
     MasterBoard,
     Errands,
+    Telemetry,
 }
 
-pub(crate) const TOPICS: usize = Topic::Errands as usize + 1;
+pub(crate) const TOPICS: usize = Topic::Telemetry as usize + 1;
 
 #[derive(Clone)]
 pub struct Message {

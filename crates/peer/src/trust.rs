@@ -23,7 +23,7 @@ use tokio_rustls::{TlsAcceptor, TlsConnector};
 pub const FIRST_BYTE: u8 = 0;
 const MAGIC: &[u8; 10] = b"\0shardwell";
 /// Nodes work together only if they have the same.
-pub(crate) const PROTOCOL: u16 = 2;
+pub(crate) const PROTOCOL: u16 = 3;
 /// What comes before the seed in the PKCS #8 form of an Ed25519 key (RFC 8410).
 const ED25519_PREFIX: [u8; 16] = [0x30, 0x2e, 2, 1, 0, 0x30, 5, 6, 3, 0x2b, 0x65, 0x70, 4, 0x22, 4, 0x20];
 /// rustls would read and write a record or a few at a time.

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use access::{Caller, Client, SignedIn};
 use async_trait::async_trait;
+use client::CALL_PARAMETER;
 use http::header::CONTENT_TYPE;
 use http::{Extensions, HeaderMap, HeaderValue, Method, Uri};
 use master::MasterError;
@@ -12,10 +13,7 @@ use s3s::{Body, S3ErrorCode as Code, S3Request, S3Response, S3Result};
 
 use crate::admission::Visit;
 use crate::error::{OrS3, error};
-use crate::{limits, sts};
-
-/// An admin call is `POST /?shardwell=NAME`, with further arguments in the query or, form-encoded, in the body.
-pub const CALL_PARAMETER: &str = "shardwell";
+use crate::{limits, sts, witness};
 
 #[async_trait]
 pub trait AdminApi: Send + Sync {
@@ -74,7 +72,10 @@ impl S3Route for Calls {
     async fn call(&self, mut request: S3Request<Body>) -> S3Result<S3Response<Body>> {
         let (visit, arguments) = (Visit::current(), arguments(&mut request).await?);
         let credential = visit.claimed.get().cloned().ok_or(Code::AccessDenied)?;
-        let (kind, answer) = match is_admin(&request.method, &request.uri) {
+        let is_admin = is_admin(&request.method, &request.uri);
+        visit.name(if is_admin { witness::ADMIN } else { witness::ASSUME_ROLE }, Some(&credential));
+        visit.note_parameters(&arguments);
+        let (kind, answer) = match is_admin {
             true => {
                 ("application/json", self.0.call(arguments, credential.caller.clone(), visit.client).await.s3()?.into())
             }

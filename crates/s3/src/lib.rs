@@ -16,6 +16,7 @@ mod forms;
 #[doc(hidden)]
 pub mod fuzzing;
 mod guard;
+mod inside;
 mod lag;
 pub mod limits;
 mod metadata;
@@ -24,11 +25,14 @@ mod retention;
 mod service;
 mod sts;
 mod tags;
+mod witness;
 mod xml;
 
 pub use admission::{Peer, operation_names};
-pub use calls::{AdminApi, CALL_PARAMETER};
+pub use calls::AdminApi;
 pub use error::IntoS3;
+pub use inside::Errand;
 pub use lag::Lag;
 pub use operations::webhook_arn;
 pub use service::{Config, Service, refusal};
+pub use witness::{ADMIN, Measure, Record, Witness, measured_operations};

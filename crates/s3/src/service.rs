@@ -1,12 +1,13 @@
 //! The way of every request: guards, then s3s, then finishing touches on the response.
 
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use access::{Caller, Client};
-use http::header::{CONNECTION, CONTENT_RANGE, CONTENT_TYPE, EXPECT};
+use http::header::{CONNECTION, CONTENT_LENGTH, CONTENT_RANGE, CONTENT_TYPE, EXPECT};
 use http::request::Parts;
-use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode};
+use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode, Uri};
 use http_body::Body as _;
 use ipnet::IpNet;
 use master::{Credential, Node, Root};
@@ -14,14 +15,18 @@ use s3s::config::{S3Config, StaticConfigProvider};
 use s3s::service::{S3Service, S3ServiceBuilder};
 use s3s::{Body, S3Error, S3ErrorCode, S3Result};
 use seams::{Clock, Seams};
+use tokio::time::Instant;
 
 use crate::admission::{Domains, Gate, Peer, Visit, slash};
 use crate::calls::{self, AdminApi, Calls};
 use crate::error::not_implemented;
 use crate::guard::{BodyBudget, BodyWatch, check_signature};
 use crate::operations::{Gateway, Operations};
+use crate::witness::{self, Measure, Observed, Record, Witness};
 use crate::xml::OwnBody;
-use crate::{cors, error, forms, limits, metadata, sts};
+use crate::{Errand, cors, error, forms, limits, metadata, sts};
+
+const REQUEST_ID: &str = "x-amz-request-id";
 
 pub struct Config {
     pub root: Arc<Root>,
@@ -32,14 +37,16 @@ pub struct Config {
     /// Believed about whom they forward for, and how that one connected.
     pub trusted_proxies: Vec<IpNet>,
     pub seams: Seams,
+    pub witness: Arc<dyn Witness>,
 }
 
 pub struct Service {
     s3s: S3Service,
-    gateway: Arc<Gateway>,
+    pub(crate) gateway: Arc<Gateway>,
+    witness: Arc<dyn Witness>,
     domains: Domains,
     trusted_proxies: Vec<IpNet>,
-    clock: Arc<dyn Clock>,
+    pub(crate) clock: Arc<dyn Clock>,
     budget: Arc<BodyBudget>,
     next_request: AtomicU64,
 }
@@ -49,11 +56,14 @@ pub struct Service {
 struct Traces {
     watch: Option<Arc<BodyWatch>>,
     cors: Option<HeaderMap>,
+    visit: Option<Arc<Visit>>,
 }
 
 impl Service {
     pub fn new(node: Arc<Node>, config: Config, admin: Arc<dyn AdminApi>) -> Self {
-        let Config { root, region, domains, trusted_proxies, seams: Seams { clock, random, .. } } = config;
+        let Config { root, region, domains, trusted_proxies, seams: Seams { clock, random, .. }, witness } = config;
+        // So that the ids of different nodes and runs are far apart.
+        let next_request = AtomicU64::new(u64::from_le_bytes(random.bytes()));
         let mut settings = S3Config::default();
         settings.xml_max_body_size = limits::XML_BYTES as usize;
         settings.presigned_url_max_skew_time_secs = limits::CLOCK_SKEW.as_secs() as u32;
@@ -68,8 +78,16 @@ impl Service {
         builder.set_auth(Gate);
         builder.set_host(domains.clone());
         builder.set_route(Calls(admin));
-        let next_request = AtomicU64::new(clock.now().millis() << 20);
-        Self { s3s: builder.build(), gateway, domains, trusted_proxies, clock, budget: BodyBudget::new(), next_request }
+        Self {
+            s3s: builder.build(),
+            gateway,
+            witness,
+            domains,
+            trusted_proxies,
+            clock,
+            budget: BodyBudget::new(),
+            next_request,
+        }
     }
 
     pub async fn call(&self, request: Request<Body>, peer: Peer) -> Response<Body> {
@@ -77,6 +95,8 @@ impl Service {
         let has_body = !body.is_end_stream();
         let skips_continue = !has_body && head.headers.contains_key(EXPECT);
         let is_sts = calls::is_sts(&head.method, &head.uri) && !forms::is_form(&head.headers);
+        let (began, is_errand) = (Instant::now(), head.extensions.get::<Errand>().is_some());
+        let (method, uri, received_bytes) = (head.method.clone(), head.uri.clone(), length(&head.headers));
         let answer = self.answer(head, body, peer, &mut traces).await;
         let fault = traces.watch.as_ref().and_then(|watch| watch.take_fault());
         let mut response = fault.map_or(answer, Err).unwrap_or_else(refusal);
@@ -87,7 +107,53 @@ impl Service {
         }
         traces.cors.into_iter().for_each(|headers| response.headers_mut().extend(headers));
         self.finish(&mut response, is_sts);
+        if !is_errand {
+            let observed =
+                traces.visit.as_ref().map(|visit| std::mem::take(&mut *visit.observed.lock())).unwrap_or_default();
+            let sent_bytes = response.body().size_hint().exact().unwrap_or_else(|| length(response.headers()));
+            let (operation, status) = (observed.operation.unwrap_or(witness::UNKNOWN), response.status().as_u16());
+            // A body that was refused has not been read.
+            let received_bytes = if status < 400 { received_bytes } else { 0 };
+            let measure = Measure { operation, status, received_bytes, sent_bytes, elapsed: began.elapsed() };
+            self.witness.measure(measure);
+            if status >= 500
+                || traces.visit.as_ref().map_or_else(|| self.witness.is_watching(), |visit| visit.is_watched)
+            {
+                let client = traces.visit.map_or(peer.address, |visit| visit.client.address);
+                let record = self.record_of((&method, &uri, client), &response, measure, observed);
+                self.witness.record(record).await;
+            }
+        }
         response
+    }
+
+    fn record_of(
+        &self,
+        (method, uri, client): (&Method, &Uri, IpAddr),
+        response: &Response<Body>,
+        Measure { operation, status, received_bytes, sent_bytes, elapsed }: Measure,
+        Observed { user, about, .. }: Observed,
+    ) -> Record {
+        let error = response.body().bytes().filter(|_| status >= 400).map(|xml| {
+            let [code, message] =
+                ["Code", "Message"].map(|tag| client::element(&String::from_utf8_lossy(&xml), tag).unwrap_or_default());
+            format!("{code}: {message}")
+        });
+        Record {
+            time: humantime::format_rfc3339_millis(self.clock.now().into()).to_string(),
+            request_id: response.headers()[REQUEST_ID].to_str().unwrap_or_default().into(),
+            client,
+            user,
+            operation: operation.into(),
+            method: method.to_string(),
+            path: uri.path().into(),
+            about,
+            status,
+            error,
+            received_bytes,
+            sent_bytes,
+            milliseconds: elapsed.as_micros() as f64 / 1000.0,
+        }
     }
 
     async fn answer(
@@ -111,7 +177,11 @@ impl Service {
                 .map(Into::into),
             directory: Default::default(),
             claimed: Default::default(),
+            errand: head.extensions.remove(),
+            is_watched: self.witness.is_watching(),
+            observed: Default::default(),
         });
+        traces.visit = Some(visit.clone());
         if let Some(visitor) = cors::Visitor::of(&head)
             && let Some((bucket, _)) = self.domains.target(&head)
             && let Ok(bucket) = visit.directory().await?.bucket(&bucket).await
@@ -153,8 +223,12 @@ impl Service {
         if response.status().as_u16() >= 400 {
             explain(response, &id, is_sts);
         }
-        response.headers_mut().insert("x-amz-request-id", metadata::ascii(id));
+        response.headers_mut().insert(REQUEST_ID, metadata::ascii(id));
     }
+}
+
+fn length(headers: &HeaderMap) -> u64 {
+    headers.get(CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse().ok()).unwrap_or(0)
 }
 
 fn check_size(head: &Parts) -> S3Result {

@@ -1,4 +1,5 @@
 mod cluster;
+mod contents;
 mod load;
 mod s3;
 mod server;
@@ -10,6 +11,7 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 pub use cluster::{Cluster, HOME, PORT};
+pub use contents::{ODD_KEYS, contents};
 use futures::FutureExt;
 pub use load::Load;
 pub use s3::{Answer, Call, S3};

@@ -35,7 +35,8 @@ impl S3 {
 
     pub fn with_key(url: &str, access: &str, secret: &str, authority: Option<&Path>) -> Self {
         let key = Key { access: access.into(), secret: secret.into() };
-        Self(Arc::new(Client::new(url, key, "any-region", authority, &seams::os::seams()).unwrap()))
+        let authority = authority.map(|path| std::fs::read_to_string(path).unwrap());
+        Self(Arc::new(Client::new(url, key, "any-region", authority.as_deref(), &seams::os::seams()).unwrap()))
     }
 
     /// `line` is a method and an encoded target.

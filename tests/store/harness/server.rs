@@ -128,7 +128,7 @@ impl Site {
         let child = self.command(&format!("serve {line}")).stderr(fs::File::create(&log).unwrap()).spawn().unwrap();
         let s3 = S3::new("http://127.0.0.1:0", None);
         let mut server = Server { site: self.clone(), line: line.into(), child, log, url: String::new(), s3 };
-        server.url = server.await_log("listening on ").await;
+        server.url = server.await_log("listening on ").await.trim_end_matches(['"', '}']).into();
         if server.url.starts_with("http:") {
             server.s3 = S3::new(&server.url, None);
         }
@@ -195,6 +195,38 @@ impl Server {
         self.site.variables.retain(|(own, _)| *own != name);
         self.site.variables.extend(value.map(|value| (name, value.into())));
         self.restart().await;
+    }
+
+    /// For unsigned requests to the second port.
+    pub fn console(&self) -> S3 {
+        S3::new(self.log().split_once("the console is at ").unwrap().1.split(['\n', '"']).next().unwrap(), None)
+    }
+
+    /// With the test key for the other store.
+    pub fn with_remote(&self, line: &str) -> Command {
+        let mut command = self.command(line);
+        for role in ["SOURCE", "TARGET"] {
+            command
+                .env(format!("SHARDWELL_{role}_ACCESS_KEY"), USER)
+                .env(format!("SHARDWELL_{role}_SECRET_KEY"), PASSWORD);
+        }
+        command.env("SHARDWELL_ENDPOINT", &self.url);
+        command
+    }
+
+    /// Whether it succeeded, and the JSON that it printed either way. It may take its time, and blocks no task.
+    pub async fn attempt(&self, line: &str) -> (bool, Value) {
+        let mut command = self.with_remote(&format!("{line} --json"));
+        let Output { status, stdout, stderr } =
+            tokio::task::spawn_blocking(move || finish(&mut command)).await.unwrap();
+        let said = String::from_utf8_lossy(&stderr).into_owned();
+        (status.success(), serde_json::from_slice(&stdout).unwrap_or(said.into()))
+    }
+
+    pub async fn succeed(&self, line: &str) -> Value {
+        let (has_succeeded, report) = self.attempt(line).await;
+        assert!(has_succeeded, "`{line}` failed: {report:#}");
+        report
     }
 
     pub fn log(&self) -> String {

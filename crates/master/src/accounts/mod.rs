@@ -27,7 +27,7 @@ pub use access_keys::{AccessKey, NewKey};
 pub use credentials::{Credential, Credentials, Person, Session};
 pub use directory::{Directory, Revision};
 pub use encryption_keys::{EncryptionKey, KeyRing};
-use table::Table;
+pub(crate) use table::Table;
 pub use users::{Group, Holder, User};
 pub use vault::{Root, SealingKey};
 use webhooks::Webhook;

@@ -97,7 +97,7 @@ impl Master {
     }
 
     /// Takes the accounts' lock, so it comes before any change of them.
-    pub(super) async fn sealer(&self) -> Result<impl Fn(&str, &[u8]) -> Vec<u8>, MasterError> {
+    pub(crate) async fn sealer(&self) -> Result<impl Fn(&str, &[u8]) -> Vec<u8>, MasterError> {
         if self.master_keys().is_empty() {
             let mut change = self.change_accounts().await?;
             if self.master_keys().is_empty() {
@@ -110,7 +110,7 @@ impl Master {
         Ok(move |purpose: &str, secret: &[u8]| key.seal(purpose, secret, self.seams.random.bytes()))
     }
 
-    pub(super) fn unseal(&self, purpose: &str, sealed: &[u8]) -> Result<Vec<u8>, MasterError> {
+    pub(crate) fn unseal(&self, purpose: &str, sealed: &[u8]) -> Result<Vec<u8>, MasterError> {
         let open = |unwrapped: Unwrapped| SealingKey::new(&unwrapped.key).open(purpose, sealed);
         self.master_keys().into_iter().flatten().find_map(open).ok_or(MasterError::SecretsLocked)
     }

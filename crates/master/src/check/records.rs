@@ -129,7 +129,7 @@ impl Observer for Inspector {
                 own.take(Account::TrashQueue, fingerprint(&[key, &hidden].concat()));
                 Ok(())
             })?,
-            b'E' => self.add(Account::Webhook(keys::first_number(key)), 1),
+            b'E' => self.add(Account::Queue(keys::first_number(key)), 1),
             b'U' => self.decoded(key, value, Self::see_tally)?,
             b'N' => self.decoded(key, value, Self::see_counters)?,
             _ => {}
@@ -301,7 +301,7 @@ impl Inspector {
     fn see_tally(&mut self, (tally, sum): (Tally, u64)) -> io::Result<()> {
         match tally {
             Tally::Bytes(bucket) => self.take(Account::Bucket(bucket), sum as i64),
-            Tally::Notices(webhook) => self.take(Account::Webhook(webhook), sum as i64),
+            Tally::Notices(queue) => self.take(Account::Queue(queue), sum as i64),
         }
         Ok(())
     }

@@ -112,6 +112,7 @@ impl Cluster {
         if master.office().is_master {
             master.spawn(master.clone().keep_seating());
             Worker::start(master.clone(), errands.clone());
+            self.node.take_office(&master);
             tracing::info!("this node is the master");
         } else {
             tracing::warn!("only half of the catalog's voters are left, so the store is read-only");

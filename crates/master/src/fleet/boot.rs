@@ -99,6 +99,7 @@ impl Boot {
         self.node.note_topology(master.topology());
         let chunks = self.chunk_store(master.clone(), &drives);
         Worker::start(master.clone(), Errands::new(chunks.clone(), &self.peers, &self.seams));
+        self.node.take_office(&master);
         master.work.await_first_audit().await;
         for set in &master.health().sets {
             let warning = if set.layout.parity() == 0 { ", with no parity" } else { "" };

@@ -89,7 +89,7 @@ impl Master {
     }
 
     /// A change that has the bucket's record to itself. Only with `stops_writes` does it wait for long operations.
-    async fn lock_record(&self, name: &str, stops_writes: bool) -> Result<Change, MasterError> {
+    pub(crate) async fn lock_record(&self, name: &str, stops_writes: bool) -> Result<Change, MasterError> {
         let bucket = (prefix_path(name, ""), if stops_writes { Mode::Write } else { Mode::Read });
 
         self.locks.take([bucket, locks::named(&format!("record of {name}"))]).await.map(Change::under)
@@ -178,6 +178,7 @@ impl Buckets for Master {
         let whole = Scope { bucket: name, key: String::new() };
         let mut change = Change::under(self.locks.take([whole.lock()]).await?);
         self.check_empty(&whole.bucket).await?;
+        self.replications.check_none(&whole.bucket)?;
         let tree = self.tree(&whole)?;
         self.snapshots.check_tree(&tree)?;
         self.snapshots.forget(&mut change, &tree, false);

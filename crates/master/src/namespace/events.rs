@@ -5,10 +5,10 @@ use std::net::IpAddr;
 use seams::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Bucket, Summary};
+use super::{Bucket, Summary, VersionId, named_lock};
 use crate::commit::Change;
 use crate::tallies::Tally;
-use crate::{BucketId, Master};
+use crate::{Alteration, BucketId, Master, MasterError, keys, record};
 
 /// Past this, changes that would add to a webhook's backlog are refused, since none may be dropped.
 const MOST_WAITING_NOTICES: u64 = 10_000_000;
@@ -46,6 +46,8 @@ pub struct Author {
     pub address: Option<IpAddr>,
     /// The bucket in which the request was allowed. Another may have taken its name while a body was on its way.
     pub bucket: Option<BucketId>,
+    /// What it stores is no new object, but the bytes that this version has lost. No client can say so.
+    pub refills: Option<VersionId>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -102,6 +104,23 @@ impl Subscription {
 }
 
 impl Master {
+    /// Takes entries out of the queue of a webhook or a replication. Doing so twice does no harm.
+    pub async fn dequeue(&self, queue: u64, serials: Vec<u64>) -> Result<(), MasterError> {
+        if serials.is_empty() {
+            return Ok(());
+        }
+        let mut change = Change::under(self.locks.take([named_lock(&format!("queue {queue}"))]).await?);
+        let present = move |view: &dyn catalog::View| {
+            let keys = serials.iter().map(|&serial| keys::notice(queue, serial));
+            let found = keys.map(|key| Ok(record::get::<()>(view, &key)?.map(|()| key)));
+            found.filter_map(Result::transpose).collect::<std::io::Result<Vec<_>>>()
+        };
+        let present = self.catalog.scan(present).await?;
+        present.iter().for_each(|key| change.batch.delete(key));
+        change.tallies.add(Tally::Notices(queue), -(present.len() as i64), None);
+        self.commit_own(change).await
+    }
+
     pub(super) fn announce(
         &self,
         change: &mut Change,
@@ -110,6 +129,12 @@ impl Master {
         object: Option<&Summary>,
         by: &Author,
     ) {
+        let alteration = match event {
+            Event::Deleted | Event::Expired => Alteration::Removed(object.copied()),
+            Event::Marked | Event::MarkedExpired => Alteration::Removed(None),
+            _ => Alteration::Written(object.map(|summary| summary.version.id())),
+        };
+        self.feed_replication(change, &bucket.name, key, alteration);
         for subscription @ Subscription { id, webhook, prefix, suffix, .. } in
             bucket.attributes.subscriptions().into_iter().flatten()
         {
@@ -128,7 +153,7 @@ impl Master {
                     object: object.copied(),
                     by: by.clone(),
                 };
-                change.notices.push((webhook.id, crate::record::encode(&notice)));
+                change.notices.push((webhook.id, record::encode(&notice)));
                 change.tallies.add(Tally::Notices(webhook.id), 1, Some(MOST_WAITING_NOTICES));
             }
         }

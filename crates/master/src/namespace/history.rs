@@ -12,7 +12,7 @@ use crate::{Master, MasterError, keys};
 
 /// One key, as a change that holds its lock has left it so far.
 pub struct History<'a> {
-    master: &'a Master,
+    pub(super) master: &'a Master,
     bucket: &'a Bucket,
     key: &'a str,
     pub current: Option<Content>,

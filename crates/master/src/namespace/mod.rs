@@ -21,6 +21,7 @@ mod names;
 mod objects;
 mod reading;
 mod records;
+mod refill;
 mod rename;
 mod retention;
 mod snapshots;

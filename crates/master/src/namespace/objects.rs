@@ -20,7 +20,7 @@ use super::{
 };
 use crate::commit::Change;
 use crate::ledger::Owner;
-use crate::{Master, MasterError, ObjectId, keys};
+use crate::{Alteration, Master, MasterError, ObjectId, keys};
 
 #[derive(Serialize, Deserialize)]
 pub struct NewObject {
@@ -94,6 +94,10 @@ impl Master {
         (event, by): (Event, &Author),
     ) -> Outcome<Summary> {
         let history = History::open(self, bucket, key).await?;
+        if let Some(version) = by.refills {
+            let summary = history.refill(&mut change, version, content).await?;
+            return self.commit_answering(change, summary).await;
+        }
         when.check(history.object())?;
         let summary = history.add(&mut change, content).await?;
         self.announce(&mut change, (bucket, key), event, Some(&summary), by);
@@ -103,7 +107,10 @@ impl Master {
     /// The name's bucket, unless the name is in a read-only snapshot.
     pub(super) fn alterable(&self, name: &Name, by: &Author) -> Outcome<Arc<Bucket>> {
         let bucket = self.bucket_for(&name.bucket, by)?;
-        self.snapshots.check_key(bucket.id, &name.bucket, &name.key).map(|()| bucket)
+        if by.refills.is_none() {
+            self.snapshots.check_key(bucket.id, &name.bucket, &name.key)?;
+        }
+        Ok(bucket)
     }
 
     pub(super) fn new_content(
@@ -267,7 +274,10 @@ impl Objects for Master {
         object.attributes.edit(edit);
         before.check_retention_change(object.attributes.retention(), bypasses_governance, self.seams.clock.now())?;
         history.rewrite(&mut change, &object);
-        event.inspect(|&event| self.announce(&mut change, (&bucket, &name.key), event, Some(&object.summary), &by));
+        match event {
+            Some(event) => self.announce(&mut change, (&bucket, &name.key), event, Some(&object.summary), &by),
+            None => self.feed_replication(&mut change, &bucket.name, &name.key, Alteration::Written(Some(version))),
+        }
         self.commit_answering(change, ()).await
     }
 

@@ -156,6 +156,7 @@ impl Master {
         // One that has been given versioning stays, for its versions.
         let bucket = self.live_bucket(&scope.bucket)?;
         if snapshot.made_bucket && !bucket.is_versioned() {
+            self.replications.check_none(&bucket.name)?;
             Self::retire_bucket(&mut change, bucket);
         }
         self.clear(change, tree, by).await

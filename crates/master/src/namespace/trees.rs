@@ -226,6 +226,7 @@ impl Master {
 
     /// Its objects, uploads and trash are filed under its id, and so come along.
     async fn rename_bucket(&self, mut change: Change, old: Tree, new: Bucket) -> Result<Counted, MasterError> {
+        self.replications.check_none(&old.scope.bucket)?;
         let obstacle = match (new.attributes.object_lock(), new.attributes.policy()) {
             (Some(_), _) => Some("it has object lock, and locked versions keep their names"),
             (_, Some(_)) => {

@@ -11,9 +11,7 @@ use serde_json::{Value, json};
 use tokio::time::{sleep, timeout};
 
 use super::Worker;
-use crate::commit::Change;
 use crate::namespace::Notice;
-use crate::tallies::Tally;
 use crate::{Master, MasterError, keys, record};
 
 const PAGE_NOTICES: usize = 512;
@@ -114,40 +112,34 @@ impl Lane {
 }
 
 impl Courier {
-    /// The notices of a webhook that has been removed are dropped.
     async fn send<'a>(
         &mut self,
         master: &Master,
+        address: &Address,
         page: &'a [Queued],
-    ) -> Result<(Vec<&'a Queued>, Option<String>), MasterError> {
-        let Some(address) = master.webhook_address(self.webhook)? else { return Ok((page.iter().collect(), None)) };
+    ) -> (Vec<&'a Queued>, Option<String>) {
         let mut shares: [Vec<&Queued>; LANES] = Default::default();
         page.iter()
             .for_each(|queued| shares[usize::from(md5_many::md5(queued.1.key.as_bytes())[0]) % LANES].push(queued));
         let sending: Vec<_> =
-            self.lanes.iter_mut().zip(shares).map(|(lane, share)| lane.send(master, &address, share)).collect();
+            self.lanes.iter_mut().zip(shares).map(|(lane, share)| lane.send(master, address, share)).collect();
         let (delivered, failures): (Vec<_>, Vec<_>) = join_all(sending).await.into_iter().unzip();
-        Ok((delivered.concat(), failures.into_iter().flatten().next()))
+        (delivered.concat(), failures.into_iter().flatten().next())
     }
 
     /// Returns why some were not delivered.
     async fn deliver_page(&mut self, master: &Master) -> Result<Option<String>, MasterError> {
         let (queue, start) = (keys::notices(self.webhook), self.start.clone());
+        let Some(address) = master.webhook_address(self.webhook)? else {
+            // What it was for has been removed.
+            let page = master.catalog.scan(move |view| record::page::<()>(view, &queue, &start, PAGE_NOTICES)).await?;
+            master.dequeue(self.webhook, page.iter().map(|(key, ())| keys::last_number(key)).collect()).await?;
+            page.last().inspect(|(last, ())| self.start = keys::next(last));
+            return Ok(None);
+        };
         let page = master.catalog.scan(move |view| record::page(view, &queue, &start, PAGE_NOTICES)).await?;
-        let (delivered, failure) = self.send(master, &page).await?;
-        if delivered.is_empty() {
-            return Ok(failure);
-        }
-        let mut change = Change::default();
-        delivered.iter().for_each(|(key, _)| change.batch.delete(key));
-        change.tallies.add(Tally::Notices(self.webhook), -(delivered.len() as i64), None);
-        // A commit that failed may yet take effect, and must not be counted again. So a later one is waited for.
-        if let Err(error) = master.commit_own(change).await {
-            while master.commit_own(Change::default()).await.is_err() {
-                sleep(LONGEST_PAUSE).await;
-            }
-            return Err(error);
-        }
+        let (delivered, failure) = self.send(master, &address, &page).await;
+        master.dequeue(self.webhook, delivered.iter().map(|(key, _)| keys::last_number(key)).collect()).await?;
         if let Some((last, _)) = page.last().filter(|_| failure.is_none()) {
             self.start = keys::next(last);
         }
@@ -169,7 +161,8 @@ impl Worker {
         // `None` while a courier is on its way.
         let (mut couriers, mut running) = (HashMap::<u64, Option<Courier>>::new(), FuturesUnordered::new());
         loop {
-            let waiting = self.master.tallies.lock().webhooks_with_backlog();
+            let mut waiting = self.master.tallies.lock().queues_with_backlog();
+            waiting.retain(|&queue| !self.master.replications.feeds(queue));
             for webhook in waiting {
                 let idle = couriers.entry(webhook).or_insert_with(|| Some(Courier { webhook, ..Courier::default() }));
                 running.extend(idle.take().map(|courier| courier.run(&self.master)));

@@ -46,6 +46,15 @@ fn judge(pass: &Pass, route: &Route, request: &S3AccessContext<'_>) -> S3Result<
     }
 }
 
+fn note_subject(visit: &Visit, request: &S3AccessContext<'_>) {
+    request.s3_path().get_bucket_name().inspect(|bucket| visit.note("bucket", bucket));
+    request.s3_path().get_object_key().inspect(|key| visit.note("key", key));
+    visit.note_parameters(request.uri().query().unwrap_or_default());
+    for source in ["x-amz-copy-source", "x-amz-rename-source"].iter().filter_map(|name| request.headers().get(*name)) {
+        visit.note("source", &String::from_utf8_lossy(source.as_bytes()));
+    }
+}
+
 #[async_trait]
 impl S3Access for Gate {
     async fn check(&self, request: &mut S3AccessContext<'_>) -> S3Result {
@@ -54,10 +63,14 @@ impl S3Access for Gate {
         }
         let (visit, name) = (Visit::current(), request.s3_op().name());
         let route = Route::named(name).ok_or_else(|| not_implemented(name))?;
+        let credential = request.credentials().and(visit.claimed.get()).cloned();
+        visit.name(route.name, credential.as_deref());
+        if visit.is_watched {
+            note_subject(&visit, request);
+        }
         let names_version =
             guard::check_features(route, request.method(), request.uri(), request.headers(), visit.client.signing)?;
         let action = if names_version { route.action.of_version() } else { route.action };
-        let credential = request.credentials().and(visit.claimed.get()).cloned();
         let bucket = request.s3_path().get_bucket_name().filter(|_| action != Action::CreateBucket);
         let mut pass = Pass::new(&visit, credential, bucket, action).await?;
         pass.is_guest = judge(&pass, route, request)?.is_guest;

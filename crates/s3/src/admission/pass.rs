@@ -22,6 +22,7 @@ pub struct Pass {
     /// What the operation needs, for the version that it names.
     pub action: Action,
     pub is_guest: bool,
+    refills: Option<master::VersionId>,
 }
 
 /// A question whose answer is wanted.
@@ -38,7 +39,16 @@ impl Pass {
         let directory = visit.directory().await?.clone();
         let bucket = if let Some(name) = bucket { Some(directory.bucket(name).await.s3()?) } else { None };
         let (client, may_bring_key) = (visit.client, visit.may_bring_key);
-        Ok(Self { directory, credential, client, may_bring_key, bucket, action, is_guest: true })
+        Ok(Self {
+            directory,
+            credential,
+            client,
+            may_bring_key,
+            bucket,
+            action,
+            is_guest: true,
+            refills: visit.errand.and_then(|errand| errand.refills),
+        })
     }
 
     pub fn caller(&self) -> Option<&Caller> {
@@ -56,7 +66,12 @@ impl Pass {
 
     pub fn author(&self) -> Author {
         let name = self.caller().map_or("anonymous", |caller| &caller.name).into();
-        Author { name, address: Some(self.client.address), bucket: self.bucket.as_ref().map(|bucket| bucket.id) }
+        Author {
+            name,
+            address: Some(self.client.address),
+            bucket: self.bucket.as_ref().map(|bucket| bucket.id),
+            refills: self.refills,
+        }
     }
 
     pub fn ask<'a>(&'a self, resource: Resource<'a>, headers: &'a HeaderMap, query: &'a str) -> Ask<'a> {

@@ -7,8 +7,10 @@ use master::{Credential, Directory};
 use s3s::{S3ErrorCode as Code, S3Result};
 use tokio::sync::OnceCell;
 
+use crate::Errand;
 use crate::error::{OrS3, error};
 use crate::operations::Gateway;
+use crate::witness::Observed;
 
 pub struct Visit {
     pub gateway: Arc<Gateway>,
@@ -18,6 +20,10 @@ pub struct Visit {
     pub directory: OnceCell<Arc<Directory>>,
     /// That of the access key which the request names. It says nothing until the signature has been checked.
     pub claimed: OnceLock<Arc<Credential>>,
+    pub errand: Option<Errand>,
+    /// A record of it will be made, whatever its outcome.
+    pub is_watched: bool,
+    pub observed: parking_lot::Mutex<Observed>,
 }
 
 tokio::task_local! {

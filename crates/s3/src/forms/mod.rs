@@ -111,6 +111,9 @@ pub async fn post(visit: &Visit, bucket: String, head: http::request::Parts, bod
     let name = Name { bucket, key: fields.key()?.into() };
     let signed = policy::check(visit, &fields, &name.bucket).await?;
     let (credential, is_version_4) = signed.as_ref().map(|own| (own.credential.clone(), own.is_version_4)).unzip();
+    visit.name(crate::witness::POST_OBJECT, credential.as_deref());
+    visit.note("bucket", &name.bucket);
+    visit.note("key", &name.key);
     let mut pass = Pass::new(visit, credential, Some(&name.bucket), Action::PutObject).await?;
     pass.client.signing = is_version_4.map(|is_version_4| Signing { is_version_4, place: SignedIn::Form });
     let headers = fields.as_headers(&head.headers)?;

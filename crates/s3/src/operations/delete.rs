@@ -60,6 +60,8 @@ pub async fn many(call: Call<'_>, input: DeleteObjectsInput) -> Reply<DeleteObje
     if !(1..=limits::KEYS).contains(&objects.len()) {
         return Err(error(Code::MalformedXML, format!("DeleteObjects takes 1 to {} keys", limits::KEYS)));
     }
+    let visit = crate::admission::Visit::current();
+    objects.iter().for_each(|object| visit.note("key", &object.key));
     let (mut deletions, mut refusals) = (Vec::new(), Vec::<Option<S3Error>>::new());
     for some in objects.chunks(KEYS_PER_TURN) {
         refusals.extend(some.iter().map(|object| listed(&call, object).map(|deletion| deletions.push(deletion)).err()));
