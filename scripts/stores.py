@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import secrets
 import shutil
 import socket
@@ -13,6 +14,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
+
+import boto3
 
 ROOT = Path(__file__).resolve().parent.parent
 SHARDWELL = os.environ.get("SHARDWELL_BINARY", str(ROOT / "target/release/shardwell"))
@@ -84,6 +87,8 @@ class Store:
             "SHARDWELL_ROOT_USER": self.access,
             "SHARDWELL_ROOT_PASSWORD": self.secret,
             "SHARDWELL_ENDPOINT": self.url,
+            "SHARDWELL_CONSOLE_ADDRESS": "127.0.0.1:0",
+            "SHARDWELL_METRICS_TOKEN": self.secret,
             "SHARDWELL_CA_CERT": str(self.certificate),
             "XDG_STATE_HOME": str(self.directory),
         }
@@ -110,6 +115,13 @@ class Store:
         if done.returncode:
             raise RuntimeError(done.stderr.decode())
         return json.loads(done.stdout)
+
+    def client(self) -> Any:
+        keys = {"aws_access_key_id": self.access, "aws_secret_access_key": self.secret}
+        return boto3.client("s3", endpoint_url=self.url, region_name="us-east-1", **keys)
+
+    def console_urls(self) -> list[str]:
+        return re.findall(r"the console is at (\S+)", (self.directory / "log").read_text())
 
     def add_user(self, name: str) -> "Store":
         """Returns this store with the new user's keys in place of root's."""
