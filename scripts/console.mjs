@@ -32,7 +32,7 @@ const HOSTILE = `<img src=x onerror="alert(1)"> & 'é+%.html`;
 
 const browser = await chromium.launch({ executablePath: env.CHROMIUM, args: ["--disable-background-networking"] });
 const page = await browser.newPage({ baseURL: env.CONSOLE_URL, viewport: { width: 1280, height: 800 } });
-page.setDefaultTimeout(Number(env.PATIENCE_SECONDS ?? 90) * 1000);
+page.setDefaultTimeout(90_000);
 const complaints = [];
 page.on("pageerror", (error) => complaints.push(error.message));
 page.on("console", (message) => /Content.Security.Policy/i.test(message.text()) && complaints.push(message.text()));

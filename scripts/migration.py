@@ -1,4 +1,4 @@
-"""Imports from a real MinIO, with interruptions, and replicates back to it. With --speed, races `rclone copy` instead."""
+"""Imports from a real MinIO, with interruptions, and replicates back to it. With --speed, races rclone instead."""
 
 import argparse
 import hashlib

@@ -61,7 +61,7 @@ pub fn card(title: &str, content: Markup) -> Markup {
 /// The last column is for buttons if its title is empty. `rows` are empty if there are none.
 pub fn table(titles: &[&str], rows: Markup, when_empty: &str) -> Markup {
     html! {
-        @if rows.0.is_empty() { p.empty { (when_empty) } } @else {
+        @if rows.0.is_empty() { p.empty { (sentence(when_empty)) } } @else {
             .scroll tabindex="0" {
                 table {
                     thead { tr { @for title in titles { th scope="col" { @if title.is_empty() { span.unseen { "Actions" } } @else { (title) } } } } }

@@ -27,7 +27,7 @@ pub async fn list(visit: &Visit) -> Outcome<Page> {
         .halves {
             (card("Make a bucket", visit.form("bucket-make", &[], None, html! { .row { (field("Name", "bucket", "", "photos")) button { "Make" } } })))
             (card("Open one that is not listed", html! {
-                form action="/browse" { .row { (field("Bucket", "bucket", "", "")) (field("Prefix", "prefix", "", "")) button.quiet { "Open" } } }
+                form action="/browse" { .row.narrow { (field("Bucket", "bucket", "", "")) (field("Prefix", "prefix", "", "")) button.quiet { "Open" } } }
             }))
         }
     };

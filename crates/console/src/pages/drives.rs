@@ -64,7 +64,7 @@ pub async fn page(visit: &Visit) -> Outcome<Page> {
     let drives = html! {
         @for drive in &status.drives {
             tr {
-                th.name scope="row" { (drive.path) } td { (drive.node) } td { (set_of(drive)) } td { (badge(&drive.state)) }
+                th.name.path scope="row" { (drive.path) } td { (drive.node) } td { (set_of(drive)) } td { (badge(&drive.state)) }
                 td.figures-cell { (bytes(drive.shard_bytes)) }
                 td.figures-cell {
                     @if drive.total_bytes > 0 {

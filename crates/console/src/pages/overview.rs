@@ -46,7 +46,11 @@ fn margin(title: &str, margin: Option<Margin>, is_cluster: bool) -> Markup {
             h2 { (title) }
             @if let Some(Margin { drives, nodes, zones }) = margin {
                 strong { (counted(drives as u64, "drive")) }
-                p { @if is_cluster { "or " (counted(nodes as u64, "node")) ", or " (counted(zones as u64, "zone")) } @else { "of any one erasure set" } }
+                p {
+                    @if !is_cluster { "of any one erasure set" } @else if nodes == 0 { "but no whole node" } @else {
+                        "or " (counted(nodes as u64, "node")) @if zones > 0 { ", or " (counted(zones as u64, "zone")) }
+                    }
+                }
             } @else { strong { "None" } p { "Writes are refused now" } }
         }
     }
@@ -101,7 +105,7 @@ pub fn work(visit: &Visit, status: &StatusReport) -> Markup {
         (table(&["Work", "State", "Progress", "Left", "Time left", ""], rows, "Nothing needs repair or rebalancing."))
         .row.apart {
             p.hint {
-                (number(status.chunks.degraded)) " of " (counted(status.chunks.total, "chunk")) " lack a shard. "
+                "Chunks that lack a shard: " (number(status.chunks.degraded)) " of " (number(status.chunks.total)) ". "
                 @if let Some(last) = &status.last_scrub {
                     "The last scrub, " (time(&last.finished)) ", found " (counted(last.damaged_shards, "damaged shard")) "."
                 }
@@ -126,7 +130,7 @@ pub fn replication<'a>(visit: &Visit, all: impl Iterator<Item = &'a ReplicationR
     table(
         &["Bucket", "Target", "State", "Waiting", "Lag", ""],
         rows,
-        "None. The command shardwell replication set begins it.",
+        "None. `shardwell replication set` begins it.",
     )
 }
 

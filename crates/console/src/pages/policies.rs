@@ -9,7 +9,10 @@ const EXAMPLE: &str = r#"{
   "Statement": [{
     "Effect": "Allow",
     "Action": ["s3:ListBucket", "s3:GetObject"],
-    "Resource": ["arn:aws:s3:::BUCKET", "arn:aws:s3:::BUCKET/*"]
+    "Resource": [
+      "arn:aws:s3:::BUCKET",
+      "arn:aws:s3:::BUCKET/*"
+    ]
   }]
 }"#;
 
@@ -21,7 +24,11 @@ pub async fn page(visit: &Visit) -> Outcome<Page> {
         @for name in &names {
             tr {
                 th scope="row" { a href=(link("/policies", &[("name", name)])) { (name) } }
-                td.actions { (visit.risky_button("Remove", "policy-remove", &[("name", name), ("then", "/policies")], &format!("Remove the policy {name}?"))) }
+                td.actions {
+                    @if access::READY_MADE.iter().any(|(own, _)| own == name) { span.badge { "built in" } } @else {
+                        (visit.risky_button("Remove", "policy-remove", &[("name", name), ("then", "/policies")], &format!("Remove the policy {name}?")))
+                    }
+                }
             }
         }
     };
