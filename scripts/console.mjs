@@ -108,7 +108,7 @@ async function useVersionsAndShare() {
   await press("Turn on");
   await fill("Quota", "1TiB");
   await Promise.all([page.waitForEvent("load"), page.keyboard.press("Enter")]);
-  assert.equal(await page.getByLabel("Quota").inputValue(), "1.0 TiB");
+  assert.equal(await page.getByLabel("Quota").inputValue(), "1 TiB");
   await page.goto(PAGES.browse);
   await upload([text("notes.txt", "second")]);
   await press("Delete", row("notes.txt"));
@@ -135,7 +135,6 @@ async function manageSnapshotsAndUsers() {
   await page.getByLabel("JSON").fill("{ not JSON");
   await press("Save");
   assert.equal(await page.getByLabel("JSON").inputValue(), "{ not JSON");
-  await fill("Name", "readers");
   await page.getByLabel("JSON").fill(policy.replaceAll("BUCKET", "photos"));
   await press("Save");
 

@@ -68,6 +68,11 @@ MUTANTS = {
         "if home != self.list.home &&",
         "if KEPT && home != self.list.home &&",
     ),
+    "limit on a silent connection": (
+        "peer/src/board.rs",
+        "Some(LONGEST_WAIT + LONGEST_WAIT / 2)",
+        "KEPT.then_some(LONGEST_WAIT + LONGEST_WAIT / 2)",
+    ),
     "limit on waiting at a hole": (
         "catalog/src/raft/storage.rs",
         "began.elapsed() > HOLE_PATIENCE",

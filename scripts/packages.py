@@ -38,8 +38,8 @@ def check_chart() -> None:
         variables = {own["name"]: own.get("value") for own in pod["containers"][0]["env"]}
         assert variables["SHARDWELL_ZONE"] == pod["nodeSelector"]["topology.kubernetes.io/zone"] == zone
         assert variables["SHARDWELL_POOLS"].split() == [
-            "https://s-{0...5}-0.s-nodes.n.svc:9000/data/d{1...2}",
-            "https://s-{6...8}-0.s-nodes.n.svc:9000/data/d1",
+            "https://s-{0...5}-0.s-nodes.n.svc.cluster.local:9000/data/d{1...2}",
+            "https://s-{6...8}-0.s-nodes.n.svc.cluster.local:9000/data/d1",
         ]
     assert [own["spec"]["minAvailable"] for own in rendered if own["kind"] == "PodDisruptionBudget"] == [8]
 

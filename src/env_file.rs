@@ -5,6 +5,7 @@ use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
+use clap::{Arg, Command};
 
 use crate::{environment, text_file};
 
@@ -19,7 +20,7 @@ fn value_of(text: &str) -> Result<&str> {
     Ok(value)
 }
 
-fn assignment<'a>(line: &'a str, is_known: &impl Fn(&str) -> bool) -> Result<(&'a str, &'a str)> {
+fn assignment<'a>(line: &'a str, command: &Command) -> Result<(&'a str, &'a str)> {
     let (name, value) = line.strip_prefix("export ").unwrap_or(line).split_once('=').context("write NAME=VALUE")?;
     let name = name.trim();
     // The line is not repeated, since it may hold a secret.
@@ -28,14 +29,25 @@ fn assignment<'a>(line: &'a str, is_known: &impl Fn(&str) -> bool) -> Result<(&'
         "write NAME=VALUE"
     );
     ensure!(!line.contains(|letter: char| letter.is_control() && letter != '\t'), "it has a control character");
+    let (value, flag) = (value_of(value.trim())?, flag_of(command, name));
     let is_ours = name.to_ascii_uppercase().starts_with("SHARDWELL_");
-    ensure!(!is_ours || is_known(name), "there is no variable {name}");
-    Ok((name, value_of(value.trim())?))
+    ensure!(!is_ours || flag.is_some() || environment::is_without_flag(name), "there is no variable {name}");
+    if let Some(flag) = flag.filter(|_| !value.is_empty()) {
+        let alone =
+            Arg::new("value").value_parser(flag.get_value_parser().clone()).value_delimiter(flag.get_value_delimiter());
+        let parsed = Command::new("shardwell").arg(alone).try_get_matches_from(["shardwell", "--", value]);
+        ensure!(
+            parsed.is_ok(),
+            "{name} cannot be {value:?}; see --{} in the help",
+            flag.get_long().unwrap_or_default()
+        );
+    }
+    Ok((name, value))
 }
 
-fn has_variable(command: &clap::Command, name: &str) -> bool {
-    command.get_arguments().any(|flag| flag.get_env().is_some_and(|own| own == name))
-        || command.get_subcommands().any(|inner| has_variable(inner, name))
+fn flag_of<'a>(command: &'a Command, name: &str) -> Option<&'a Arg> {
+    let own = command.get_arguments().find(|flag| flag.get_env().is_some_and(|own| own == name));
+    own.or_else(|| command.get_subcommands().find_map(|inner| flag_of(inner, name)))
 }
 
 /// It is needed before the command line can be parsed.
@@ -48,13 +60,11 @@ fn path() -> Option<PathBuf> {
 }
 
 /// If the file has variables that the environment lacks, the program starts again with them.
-pub fn apply(command: impl FnOnce() -> clap::Command) -> Result<()> {
+pub fn apply(command: impl FnOnce() -> Command) -> Result<()> {
     let Some(path) = path() else { return Ok(()) };
     let (text, command, mut variables) = (text_file::read(&path)?, command(), BTreeMap::new());
-    let is_known = |name: &str| environment::is_without_flag(name) || has_variable(&command, name);
     for (number, line) in text_file::lines(&text).filter(|(_, line)| !line.starts_with('#')) {
-        let (name, value) =
-            assignment(line, &is_known).with_context(|| format!("{}, line {number}", path.display()))?;
+        let (name, value) = assignment(line, &command).with_context(|| format!("{}, line {number}", path.display()))?;
         variables.insert(name, value);
     }
     variables.retain(|name, value| !value.is_empty() && std::env::var_os(name).is_none());
@@ -72,7 +82,9 @@ mod tests {
 
     #[test]
     fn a_value_is_taken_as_it_is_written_or_refused() {
-        let parse = |line| assignment(line, &|name| name == "SHARDWELL_ZONE").ok();
+        let command = <crate::Arguments as clap::CommandFactory>::command();
+        let parse = |line| assignment(line, &command).ok();
+        assert!(parse("SHARDWELL_SET_SIZE=4").is_some() && parse("SHARDWELL_SET_SIZE=x").is_none());
         for (line, value) in
             [("A=$b#c=\\d", "$b#c=\\d"), ("export A = 'x \" #y' # z", "x \" #y"), ("A=\"\"", ""), ("A=a b", "a b")]
         {

@@ -122,7 +122,8 @@ impl Import {
             }
         }));
         let scrutiny = if self.quick { Scrutiny::Nothing } else { Scrutiny::All };
-        let wishes = Wishes { scrutiny, removal: if self.delete { Removal::All } else { Removal::Nothing } };
+        let wishes =
+            Wishes { scrutiny, removal: if self.delete { Removal::All } else { Removal::Nothing }, owed: None };
         let (mut copies, mut is_listed, mut ticks) = (JoinSet::new(), false, tokio::time::interval(SHOW_EVERY));
         while !is_listed || !copies.is_empty() {
             tokio::select! {
@@ -146,6 +147,11 @@ impl Import {
     }
 
     async fn copy_bucket(&self, [from, to]: [Side; 2], prefix: &str, run: &mut Run) -> Result<(), CopyError> {
+        if !prefix.is_empty() && to.would_be_bound_by(&from).await? {
+            let advice =
+                "the source has versioning or object lock; turn that on here first, or import into a new bucket";
+            return Err(CopyError::Impossible(advice.into()));
+        }
         let streams = usize::from(self.parallel).div_ceil(4);
         let pair = Arc::new(Pair::open(from, to, streams, run.counts.clone(), seams::os::seams().clock).await?);
         self.copy_objects(pair.clone(), prefix, run).await?;

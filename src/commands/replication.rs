@@ -74,18 +74,24 @@ fn lag(own: &ReplicationReport) -> String {
 }
 
 async fn watch(options: &Options, bucket: &str) -> Result<ReplicationReport> {
-    let (progress, mut since, mut moved) = (ProgressBar::new_spinner(), Instant::now(), (Instant::now(), None));
+    let (progress, began) = (ProgressBar::new_spinner(), Instant::now());
+    let (mut since, mut moved) = (began, (began, f64::MIN, 0));
     loop {
+        let waited = since.elapsed().as_secs_f64();
         let status: StatusReport = options.call("status", &[]).await?;
         let own = status.replication.into_iter().find(|own| own.bucket == bucket);
         let own = own.with_context(|| format!("{bucket} is not replicated, or the store is not open"))?;
-        let position = Some((own.waiting, own.resync.as_ref().map(|resync| resync.compared + resync.brought_back)));
-        moved = if position == moved.1 { moved } else { (Instant::now(), position) };
+        // When the oldest change that waits was made, and how far a resync is.
+        let oldest = began.elapsed().as_secs_f64() - own.lag_seconds;
+        let steps = own.resync.as_ref().map_or(0, |resync| resync.compared + resync.brought_back);
+        if oldest > moved.1 + 1.0 && own.waiting > 0 || steps != moved.2 {
+            moved = (Instant::now(), oldest, steps);
+        }
         if own.is_resyncing() {
             since = Instant::now();
         } else if own.waiting == 0
             || own.state == "stopped"
-            || own.lag_seconds + ASK_EVERY.as_secs_f64() < since.elapsed().as_secs_f64()
+            || (own.lag_seconds > 0.0 && own.lag_seconds + ASK_EVERY.as_secs_f64() < waited)
         {
             progress.finish_and_clear();
             return Ok(own);
@@ -171,7 +177,7 @@ impl Resync {
         })?;
         ensure!(
             report.failed == 0,
-            "{} could not be brought back; write them again or delete them, and resync once more",
+            "{} could not be brought back; write those objects again, or delete them",
             report.failed
         );
         Ok(())

@@ -97,6 +97,35 @@ async fn a_visitor_may_do_what_its_key_may_for_as_long_as_that_works() {
 }
 
 #[tokio::test]
+async fn a_button_touches_only_what_its_page_showed() {
+    let server = Server::tiny().await;
+    let (s3, visitor) = (&server.s3, Visitor::new(&server, USER, PASSWORD).await);
+    for key in ["of the old bucket", "of the new bucket"] {
+        s3.call("DELETE /bucket").await.expect(204);
+        s3.call("PUT /bucket").await.expect(200);
+        s3.put_keys(&[key]).await;
+        s3.object("DELETE", key).await.expect(204);
+    }
+    assert!(
+        visitor
+            .call("GET /trash")
+            .await
+            .text()
+            .contains("action=trash-purge&amp;bucket=bucket&amp;key=&amp;only-listed")
+    );
+    assert!(visitor.act("trash-purge&bucket=bucket&key=&only-listed=true").await.contains("Purged 1 object "));
+
+    s3.set_versioning("Suspended").await.expect(200);
+    s3.put_keys(&["key"]).await;
+    assert!(visitor.act("undelete&bucket=bucket&key=key&version=null").await.contains("notice bad"));
+    s3.get("key").await.expect(200);
+
+    server.user_with("ann", json!({"Effect": "Allow", "Action": "s3:GetObject", "Resource": "*"}));
+    assert!(visitor.act("policy-set&edited=&name=ann&text=x").await.contains("exists"));
+    visitor.call("GET /buckets").header("cookie", format!("{0}; {0}", visitor.cookie)).await.expect(400);
+}
+
+#[tokio::test]
 async fn names_stay_text_and_objects_are_only_saved() {
     let server = Server::tiny().await;
     let key = format!("{MARKUP}/{MARKUP}");

@@ -97,7 +97,12 @@ async fn versions_keep_their_order_their_tags_and_their_locks() {
     }
     let lock = [("x-amz-object-lock-mode", "COMPLIANCE"), ("x-amz-object-lock-retain-until-date", FAR)];
     s3.put("locked", "locked").headers(&lock).await.expect(200);
-    here.succeed(&import).await;
+    here.s3.call("PUT /bucket").await.expect(200);
+    here.s3.put("key", "the same").header("x-amz-meta-round", 11).await.expect(200);
+    assert!(
+        here.attempt(&format!("{import}/bucket/k")).await.1["failures"][0].as_str().unwrap().contains("turn that on")
+    );
+    assert_eq!(here.succeed(&format!("{import} --delete")).await["deleted"], 1);
     assert_eq!(contents(&here.s3, "bucket").await, contents(s3, "bucket").await);
 
     s3.version("DELETE", "key", &ids[0]).await.expect(204);

@@ -90,6 +90,71 @@ async fn versions_arrive_in_order_and_go_unless_they_are_kept() {
 }
 
 #[tokio::test]
+async fn a_history_that_is_rewritten_during_an_outage_ends_the_same() {
+    let (server, mut target) = (Server::tiny().await, target().await);
+    let s3 = &server.s3;
+    s3.set_versioning("Enabled").await.expect(200);
+    replicate(&server, &target, "").await;
+    let old = [s3.put_version("key", "a").await, s3.object("DELETE", "key").await.version()];
+    let [_, second, third] =
+        [s3.put_version("far", "a").await, s3.put_version("far", "b").await, s3.put_version("far", "c").await];
+    assert_caught_up(&server, &target).await;
+    target.kill();
+    for id in &old {
+        s3.version("DELETE", "key", id).await.expect(204);
+    }
+    s3.put_version("key", "b").await;
+    s3.object("DELETE", "key").await.expect(204);
+    s3.version("DELETE", "far", &third).await.expect(204);
+    // Over a page of the queue, so that the two deletions are not seen together.
+    let absent = String::from_iter((0..600).map(|number| format!("<Object><Key>gone-{number}</Key></Object>")));
+    s3.call("POST /bucket?delete").body(format!("<Delete>{absent}</Delete>")).await.expect(200);
+    s3.version("DELETE", "far", &second).await.expect(204);
+    target.restart().await;
+    assert_caught_up(&server, &target).await;
+
+    for (status, body) in [("Suspended", "one"), ("Suspended", "two"), ("Enabled", "three")] {
+        s3.set_versioning(status).await.expect(200);
+        s3.put("null", body).await.expect(200);
+        server.succeed("replication wait bucket").await;
+    }
+    assert_caught_up(&server, &target).await;
+}
+
+#[tokio::test]
+async fn a_target_that_has_lost_its_bucket_is_filled_again() {
+    let (server, target) = (Server::tiny().await, target().await);
+    replicate(&server, &target, "").await;
+    server.s3.put_keys(&["old"]).await;
+    assert_caught_up(&server, &target).await;
+    target.text("rename copy elsewhere");
+    server.s3.put_keys(&["new"]).await;
+    assert_caught_up(&server, &target).await;
+}
+
+#[tokio::test]
+async fn what_a_restored_catalog_had_yet_to_send_is_not_replaced_by_an_older_copy() {
+    let (mut server, mut target) = (Server::tiny().await, target().await);
+    replicate(&server, &target, "").await;
+    server.s3.put_keys(&["new", "live", "written"]).await;
+    assert_caught_up(&server, &target).await;
+    target.kill();
+    server.text("rename bucket/new bucket/live --replace");
+    server.text("catalog backup saved");
+    server.kill();
+    server.output("catalog restore saved d1 --replace");
+    server.restart().await;
+    server.s3.put("written", "since the restore").await.expect(200);
+    target.restart().await;
+    server.succeed("resync bucket --wait").await;
+    assert_eq!(
+        [server.s3.get("live").await.text(), server.s3.get("written").await.text()],
+        ["new", "since the restore"]
+    );
+    assert_caught_up(&server, &target).await;
+}
+
+#[tokio::test]
 async fn a_key_that_the_target_refuses_holds_up_no_other() {
     let (server, target) = (Server::tiny().await, target().await);
     let wrong = format!("replication set bucket {}", target.url);
@@ -217,6 +282,7 @@ async fn an_older_copy_is_not_passed_off_as_a_lost_object() {
     server.succeed("replication wait bucket").await;
     target.kill();
     server.s3.put("key", random_bytes(1, MIB)).await.expect(200);
+    server.s3.set_versioning("Enabled").await.expect(200);
     let spared = server.drives_where("has_mirror", true)[0];
     server.kill();
     server.replace((1..=6).filter(|&drive| drive != spared).take(2));
@@ -228,4 +294,7 @@ async fn an_older_copy_is_not_passed_off_as_a_lost_object() {
     assert_eq!(report(&server)["resync"]["failures"], json!(["\"key\": the target has no copy of it"]));
     server.s3.get("key").await.expect(503);
     assert_eq!(target.s3.call("GET /copy/key").await.body, "older");
+
+    server.s3.put("key", "again").await.expect(200);
+    eventually("the lost one is passed over", async || target.s3.call("GET /copy/key").await.body == "again").await;
 }

@@ -44,6 +44,6 @@ impl Asker<'_> {
 
     pub fn author(&self, bucket: Option<&Bucket>) -> Author {
         let (name, address) = (self.caller.name.clone(), Some(self.client.address));
-        Author { name, address, bucket: bucket.map(|own| own.id), refills: None }
+        Author { name, address, bucket: bucket.map(|own| own.id), recovery: None }
     }
 }

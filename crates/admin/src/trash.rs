@@ -56,6 +56,7 @@ pub async fn restore(master: &Master, arguments: &Arguments, asker: &Asker<'_>) 
 }
 
 pub async fn purge(master: &Master, arguments: &Arguments) -> Outcome<PurgeReport> {
-    let (purged, bytes) = master.purge_trash(&arguments.scope("")?).await?;
+    let (purged, bytes) =
+        master.purge_trash(&arguments.scope("")?, arguments.optional("only-listed").is_some()).await?;
     Ok(PurgeReport { purged, bytes })
 }

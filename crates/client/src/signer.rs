@@ -111,6 +111,10 @@ impl Signer {
         Self { key, region, clock, latest: Mutex::default() }
     }
 
+    pub fn region(&self) -> &str {
+        &self.region
+    }
+
     fn moment(&self) -> Arc<Moment> {
         let (now, mut latest) = (self.clock.now(), self.latest.lock());
         latest.take_if(|moment| moment.second != now.seconds());

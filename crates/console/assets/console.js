@@ -122,4 +122,7 @@ const editor = document.querySelector("textarea");
 if (content) decorate(content);
 if (content?.dataset.refresh) keepFresh(content);
 if (upload) takeUploads(upload);
-if (refused && editor) [editor.value, refused.hidden] = [refused.textContent, true];
+if (refused && editor) {
+  [editor.value, refused.hidden] = [refused.textContent, true];
+  editor.form.querySelectorAll("[name=name]").forEach((name) => (name.value = refused.dataset.name));
+}

@@ -40,6 +40,9 @@ fn arguments(visit: &Visit) -> Vec<(&str, &str)> {
         match name {
             "source" => arguments.extend([("bucket", bucket), ("key", key)]),
             "destination" => arguments.extend([("to-bucket", bucket), ("to-key", key)]),
+            "quota" if value.is_empty() => arguments.push((name, "none")),
+            "parity" | "trash-keep" if value.is_empty() => arguments.push((name, "default")),
+            "replicas" if value.is_empty() => arguments.push(("parity", "default")),
             _ if value.is_empty() && !MAY_BE_EMPTY.contains(&name) => {}
             _ => arguments.push((name, value)),
         }
@@ -58,8 +61,11 @@ async fn call(visit: &Visit, action: &str) -> Outcome<Markup> {
             }
         }
         "trash-restore" => match visit.admin(action, arguments).await? {
-            RestoreReport { restored: 0, skipped: 1.. } => {
-                return Err(Problem::invalid("nothing was restored, since a newer object has the name"));
+            RestoreReport { restored: 0, skipped: 1.. }
+                if visit.get("replace").is_empty() && !visit.get("version").is_empty() =>
+            {
+                let again = [&arguments[..], &[("replace", "true")]].concat();
+                html! { .row.apart { "Nothing was restored, since a newer object has the name." (visit.button("Replace that", action, &again)) } }
             }
             RestoreReport { restored, skipped } => html! {
                 "Restored " (counted(restored, "object")) "."
@@ -90,7 +96,8 @@ async fn call(visit: &Visit, action: &str) -> Outcome<Markup> {
     })
 }
 
-fn share(visit: &Visit) -> Outcome<Markup> {
+async fn share(visit: &Visit) -> Outcome<Markup> {
+    visit.store.call(Method::HEAD, visit.need("bucket")?, visit.need("key")?, &visit.version()).done().await?;
     let ((scheme, host), seconds) = (&visit.s3_address, visit.get("seconds").parse().map_err(Problem::invalid)?);
     let path = format!("/{}/{}", client::encode(visit.need("bucket")?), client::encode_path(visit.need("key")?));
     let target = crate::visit::link(&path, &visit.version());
@@ -107,7 +114,7 @@ pub async fn act(visit: &Visit) -> Outcome<Markup> {
         Ok::<_, Problem>(visit.store.call(method, visit.need("bucket")?.trim(), "", parameters))
     };
     let (request, done) = match visit.get("action") {
-        "share" => return share(visit),
+        "share" => return share(visit).await,
         "bucket-make" => (on_bucket(Method::PUT, &[])?.document(""), "The bucket is made."),
         "bucket-delete" => (on_bucket(Method::DELETE, &[])?, "The bucket is deleted."),
         "versioning" => {
@@ -119,8 +126,23 @@ pub async fn act(visit: &Visit) -> Outcome<Markup> {
             "" => (on_bucket(Method::DELETE, &[("policy", "")])?, "The bucket has no policy now."),
             text => (on_bucket(Method::PUT, &[("policy", "")])?.document(text.to_owned()), "The policy is saved."),
         },
-        "delete" => {
-            (visit.store.call(Method::DELETE, visit.need("bucket")?, visit.need("key")?, &visit.version()), "Deleted.")
+        action @ ("delete" | "undelete") => {
+            let delete = visit.store.call(Method::DELETE, visit.need("bucket")?, visit.need("key")?, &visit.version());
+            // The version `null` may be another one than the page showed. To this store, a delete marker's ETag is zero.
+            let etag = visit.need("etag").unwrap_or("00000000000000000000000000000000");
+            let delete = if visit.version().is_empty() { delete } else { delete.header("if-match", etag) };
+            (delete, if action == "delete" { "Deleted." } else { "The delete marker is removed." })
+        }
+        "policy-set" if visit.get("name") != visit.get("edited") => {
+            return match visit
+                .admin::<Vec<String>>("policy-list", &[])
+                .await?
+                .iter()
+                .any(|name| name == visit.get("name"))
+            {
+                true => Err(Problem::invalid("a policy of that name exists; open it to change it")),
+                false => call(visit, "policy-set").await,
+            };
         }
         action => return call(visit, action).await,
     };

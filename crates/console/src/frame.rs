@@ -58,14 +58,14 @@ pub fn login(next: &str, refusal: Option<&str>) -> Markup {
     document("Log in", body)
 }
 
-/// `typed` is a text that took work to write, and that a refusal must not lose.
-pub fn outcome(outcome: Outcome<Markup>, typed: &str) -> Markup {
+/// `typed` is a text that took work to write, and that a refusal must not lose or part from its `name`.
+pub fn outcome(outcome: Outcome<Markup>, name: &str, typed: &str) -> Markup {
     match outcome {
         Ok(done) => html! { .notice.good role="status" { (done) } },
         Err(problem) => html! {
             .notice.bad role="alert" {
                 (sentence(&problem.message))
-                @if !typed.is_empty() { pre #refused { (typed) } }
+                @if !typed.is_empty() { pre #refused data-name=(name) { (typed) } }
             }
         },
     }

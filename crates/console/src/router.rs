@@ -51,7 +51,7 @@ pub struct Console {
     sessions: Sessions,
 }
 
-fn text<'a>(head: &'a Parts, name: impl http::header::AsHeaderName) -> &'a str {
+fn text(head: &Parts, name: impl http::header::AsHeaderName) -> &str {
     head.headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default()
 }
 
@@ -129,8 +129,15 @@ impl Console {
         }
         let (name, target) =
             (format!("{}=", cookie_name(head)), head.uri.path_and_query().map_or("/", |own| own.as_str()));
-        let session =
-            text(head, COOKIE).split(';').find_map(|cookie| self.sessions.get(cookie.trim().strip_prefix(&name)?));
+        let session = match Vec::from_iter(
+            text(head, COOKIE).split(';').filter_map(|cookie| cookie.trim().strip_prefix(&name)),
+        )[..]
+        {
+            [] => None,
+            [id] => self.sessions.get(id),
+            // A page on the S3 port could set one, to have the visitor work in its author's session.
+            _ => return Err(Problem::invalid("another page has set a session cookie; clear this site's cookies")),
+        };
         let Some(session) = session else {
             return match path {
                 "/upload" => Err(Problem::new(StatusCode::UNAUTHORIZED, "log in again")),
@@ -138,8 +145,13 @@ impl Console {
             };
         };
         let store = self.store(session.key.clone(), head, peer);
-        let mut visit =
-            Visit { session, store, fields, target: target.into(), s3_address: self.s3_address(head, peer) };
+        let mut visit = Visit {
+            session,
+            store,
+            fields,
+            target: target.trim_end_matches("?live=1").into(),
+            s3_address: self.s3_address(head, peer),
+        };
         if is_change { self.change(&mut visit, head, body).await } else { Ok(self.show(&visit, path).await) }
     }
 
@@ -220,12 +232,13 @@ impl Console {
             "/act" => {
                 read_form(&mut visit.fields, body, FORM_BYTES).await?;
                 check(visit, visit.get("token"))?;
+                visit.target = visit.get("back").into();
                 if visit.get("action") == "log-out" {
                     return Ok(self.log_out(visit));
                 }
                 let outcome = actions::act(visit).await;
                 let next = if outcome.is_ok() && !visit.get("then").is_empty() { "then" } else { "back" };
-                *visit.session.outcome.lock() = Some(frame::outcome(outcome, visit.get("text")));
+                *visit.session.outcome.lock() = Some(frame::outcome(outcome, visit.get("name"), visit.get("text")));
                 Ok(redirect(visit.get(next)))
             }
             _ => Err(Problem::new(StatusCode::METHOD_NOT_ALLOWED, "this page takes no changes")),

@@ -16,10 +16,11 @@ fn greedy(
     from.filter_map(pair).collect()
 }
 
-/// Pairs of indexes into histories of these lengths, ascending in both.
-pub fn align(from: usize, to: usize, is_same: impl Fn(usize, usize) -> bool) -> Vec<(usize, usize)> {
+/// Pairs of indexes, ascending in both: of those in `from`, and into a history of the length `to`.
+pub fn align(from: &[usize], to: usize, is_same: impl Fn(usize, usize) -> bool) -> Vec<(usize, usize)> {
     // A copy that is behind agrees from the oldest on. One where old versions have gone agrees from the newest back.
-    let (forward, mut backward) = (greedy(0..from, 0..to, &is_same), greedy((0..from).rev(), (0..to).rev(), &is_same));
+    let (forward, mut backward) =
+        (greedy(from.iter().copied(), 0..to, &is_same), greedy(from.iter().rev().copied(), (0..to).rev(), &is_same));
     backward.reverse();
     let merit = |pairs: &[(usize, usize)]| (pairs.len(), pairs.last().is_some_and(|&(_, last)| last + 1 == to));
     if merit(&backward) > merit(&forward) { backward } else { forward }
@@ -41,7 +42,8 @@ mod tests {
 
     /// What the destination has after one run. A letter is a version's content.
     fn after_run(from: &str, to: &str) -> String {
-        let pairs = align(from.len(), to.len(), |one, other| from.as_bytes()[one] == to.as_bytes()[other]);
+        let pairs =
+            align(&Vec::from_iter(0..from.len()), to.len(), |one, other| from.as_bytes()[one] == to.as_bytes()[other]);
         [to, &from[first_to_add(&pairs, from.len(), to.len().checked_sub(1))..]].concat()
     }
 

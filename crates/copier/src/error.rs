@@ -15,6 +15,9 @@ pub enum CopyError {
     Changed,
     #[error("it is encrypted with SSE-C, and only its owner has the key")]
     Sealed,
+    /// The later ones have been copied.
+    #[error("its version {0} is lost")]
+    LostVersion(String),
     #[error("{0}")]
     Impossible(String),
 }
@@ -39,11 +42,17 @@ impl CopyError {
         self.code() == "NoSuchBucket"
     }
 
+    /// No attempt could read it.
+    pub(crate) fn is_unreadable(&self) -> bool {
+        matches!(self, Self::Sealed)
+            || (self.status() == Some(503) && self.to_string().contains("read quorum is lost: chunk"))
+    }
+
     fn is_passing(&self) -> bool {
         match self {
             Self::Request { error, .. } => error.is_passing(),
             Self::Mismatch(_) | Self::Changed => true,
-            Self::Sealed | Self::Impossible(_) => false,
+            Self::Sealed | Self::LostVersion(_) | Self::Impossible(_) => false,
         }
     }
 }

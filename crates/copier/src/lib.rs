@@ -4,6 +4,7 @@
 //! what a key lacks, `sync` acts on that, and `transfer` moves one version's bytes and verifies them.
 
 mod align;
+mod amend;
 mod error;
 mod head;
 mod pair;

@@ -129,7 +129,10 @@ impl Pair {
                 }
             }
         }
-        plan.pairs = align(plan.from.len(), plan.to.len(), |one, other| plan.from[one].is_same_as(&plan.to[other]));
+        // Each search in vain would go through the whole history.
+        let there: HashSet<&Content> = plan.to.iter().map(|version| &version.content).collect();
+        let candidates = Vec::from_iter((0..plan.from.len()).filter(|&at| there.contains(&plan.from[at].content)));
+        plan.pairs = align(&candidates, plan.to.len(), |one, other| plan.from[one].is_same_as(&plan.to[other]));
         Ok(plan)
     }
 }

@@ -7,6 +7,7 @@ use http::Method;
 use seams::Clock;
 use tokio::sync::Semaphore;
 
+use crate::amend::escape;
 use crate::error::{CopyError, Outcome, persist};
 use crate::{Counts, Pair, Side};
 
@@ -62,8 +63,22 @@ impl Side {
         Ok(self.setting_if_shown("object-lock").await?.is_some_and(|xml| element(&xml, "ObjectLockEnabled").is_some()))
     }
 
+    /// Whether making a copy of `source` here would turn on versioning or object lock, for good, for objects that are here.
+    pub async fn would_be_bound_by(&self, source: &Self) -> Outcome<bool> {
+        Ok(self.is_empty().await? == Some(false)
+            && ((source.versioning().await?.is_some() && self.versioning().await?.is_none())
+                || (source.has_lock().await? && !self.has_lock().await?)))
+    }
+
     async fn make(&self, with_lock: bool) -> Result<(), ClientError> {
-        let call = self.call(Method::PUT, "", &[]).document("");
+        let document = match self.store.signer.region() {
+            "us-east-1" => String::new(),
+            region => format!(
+                "<CreateBucketConfiguration><LocationConstraint>{}</LocationConstraint></CreateBucketConfiguration>",
+                escape(region)
+            ),
+        };
+        let call = self.call(Method::PUT, "", &[]).document(document);
         if with_lock { call.header("x-amz-bucket-object-lock-enabled", "true") } else { call }.done().await.map(drop)
     }
 }
@@ -79,9 +94,8 @@ impl Pair {
         clock: Arc<dyn Clock>,
     ) -> Outcome<Self> {
         let (mut with_versions, has_lock) = (from.versioning().await?.is_some(), from.has_lock().await?);
-        match to.page("", false, 1, &Default::default()).await.map(drop) {
-            Err(error) if error.has_no_bucket() => to.make(has_lock).await.map_err(to.blame())?,
-            listed => listed?,
+        if to.is_empty().await?.is_none() {
+            to.make(has_lock).await.map_err(to.blame())?;
         }
         if with_versions && to.versioning().await?.as_deref() != Some("Enabled") {
             match to.set_versioning("Enabled").await {

@@ -1,8 +1,8 @@
 //! One bucket of one store.
 
-use std::time::UNIX_EPOCH;
+use std::time::{SystemTime, UNIX_EPOCH};
 
-use client::{Call, ClientError, Entry, Listing, Marker, Page, Store};
+use client::{Call, ClientError, Entry, Flow, Listing, Marker, Page, Store};
 use http::Method;
 
 use crate::error::{CopyError, Outcome};
@@ -11,6 +11,8 @@ use crate::head::Head;
 pub const PAGE_ENTRIES: usize = 1000;
 /// Most keys have few versions, and a longer page would only bring their neighbours.
 const FIRST_PAGE_VERSIONS: usize = 8;
+/// A history is held in memory.
+const MOST_VERSIONS: usize = 50_000;
 
 #[derive(Clone)]
 pub struct Side {
@@ -43,11 +45,49 @@ impl Side {
         self.store.list(listing, after).await.map_err(self.blame())
     }
 
+    pub(crate) async fn get(&self, call: Call<'_>, entry: &Entry) -> Outcome<http::Response<Flow>> {
+        let is_sealed = |error: &ClientError| {
+            ["SSE-C", "Server Side Encryption"].iter().any(|sign| error.to_string().contains(sign))
+        };
+        match call.header("if-match", format!("\"{}\"", entry.etag)).send().await {
+            Err(error) if matches!(error.status(), Some(404 | 412)) => Err(CopyError::Changed),
+            Err(error) if is_sealed(&error) => Err(CopyError::Sealed),
+            answer => answer.map_err(self.blame()),
+        }
+    }
+
+    /// Tries to read its first byte.
+    pub(crate) async fn probe(&self, entry: &Entry) -> Outcome<()> {
+        let get = self.about(Method::GET, entry, &[]);
+        self.get(if entry.size > 0 { get.header("range", "bytes=0-0") } else { get }, entry).await.map(drop)
+    }
+
+    pub(crate) async fn is_unreadable(&self, entry: &Entry) -> Outcome<bool> {
+        self.probe(entry)
+            .await
+            .map(|()| false)
+            .or_else(|error| if error.is_unreadable() { Ok(true) } else { Err(error) })
+    }
+
+    /// The time by the store's own clock, to the second.
+    pub async fn time(&self) -> Outcome<Option<SystemTime>> {
+        let answer = self.call(Method::HEAD, "", &[]).done().await.map_err(self.blame())?;
+        Ok(httpdate::parse_http_date(Head(answer).text("date")).ok())
+    }
+
+    /// `None` if there is no such bucket.
+    pub async fn is_empty(&self) -> Outcome<Option<bool>> {
+        match self.page("", false, 1, &Marker::default()).await {
+            Err(error) if error.has_no_bucket() => Ok(None),
+            page => Ok(Some(page?.entries.is_empty())),
+        }
+    }
+
     pub(crate) async fn head(&self, entry: &Entry) -> Outcome<Head> {
         match self.about(Method::HEAD, entry, &[]).done().await {
             Err(error) if error.status() == Some(404) => Err(CopyError::Changed),
-            // The answer to a HEAD has no body to say so, but a plain one is bad only for want of the key.
-            Err(error) if error.status() == Some(400) => Err(CopyError::Sealed),
+            // The answer to a HEAD has no body to say why.
+            Err(error) if error.status() == Some(400) => self.probe(entry).await.and(Err(self.blame()(error))),
             headers => headers.map(Head).map_err(self.blame()),
         }
     }
@@ -89,6 +129,9 @@ impl Side {
             let Page { entries, next, .. } = self.page(key, with_versions, limit, &marker).await?;
             (after, limit) = (next.filter(|_| entries.last().is_none_or(|last| last.key == key)), PAGE_ENTRIES);
             history.extend(entries.into_iter().filter(|entry| entry.key == key));
+            if history.len() > MOST_VERSIONS {
+                return Err(CopyError::Impossible(format!("{} has over {MOST_VERSIONS} versions of it", self.name)));
+            }
         }
         history.reverse();
         Ok(history)

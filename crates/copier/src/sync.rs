@@ -7,7 +7,7 @@ use http::Method;
 
 use crate::align::first_to_add;
 use crate::error::{CopyError, Outcome, persist};
-use crate::head::{Head, LOCK_MODE, LOCK_UNTIL};
+use crate::head::Head;
 use crate::pair::count;
 use crate::plan::{Plan, Version};
 use crate::{Content, Histories, Pair, Scrutiny, Side};
@@ -25,28 +25,33 @@ pub enum Removal {
 pub struct Wishes {
     pub scrutiny: Scrutiny,
     pub removal: Removal,
-}
-
-fn escape(text: &str) -> String {
-    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
+    /// The ids of the older versions that the destination must have; `None` for all. It may have let others expire.
+    pub owed: Option<Vec<String>>,
 }
 
 impl Plan {
-    /// The destination's versions that the source lacks: those that go, and those that stay.
-    fn extras(&self, removal: &Removal, with_versions: bool) -> (Vec<usize>, Vec<usize>) {
+    /// The destination's versions that the source lacks, each with whether it is to go.
+    fn extras(&self, removal: &Removal, with_versions: bool) -> Vec<(usize, bool)> {
         let paired: HashSet<usize> = self.pairs.iter().map(|&(_, other)| other).collect();
+        // These were deleted too, though word of that may be further on in the queue.
+        let is_above_latest =
+            |at| self.pairs.last().is_some_and(|&(one, other)| one + 1 == self.from.len() && at > other);
+        let goes = |at: usize| match removal {
+            Removal::Nothing => false,
+            Removal::Deleted(contents) => {
+                !with_versions || contents.contains(&self.to[at].content) || is_above_latest(at)
+            }
+            Removal::All => true,
+        };
         // Without versions, a copy takes the place of what is there.
         let extras = (0..self.to.len()).filter(|at| !paired.contains(at) && (with_versions || self.from.is_empty()));
-        extras.partition(|&at| match removal {
-            Removal::Nothing => false,
-            Removal::Deleted(contents) => !with_versions || contents.contains(&self.to[at].content),
-            Removal::All => true,
-        })
+        extras.map(|at| (at, goes(at))).collect()
     }
 
-    fn lacking(&self, removed: &[usize]) -> &[Version] {
-        let kept_last = (0..self.to.len()).rfind(|at| removed.binary_search(at).is_err());
-        &self.from[first_to_add(&self.pairs, self.from.len(), kept_last)..]
+    /// With `top`, the destination's newest version, the latest counts as lacking unless it is that.
+    fn lacking(&self, top: Option<usize>) -> &[Version] {
+        let top = top.or(self.pairs.last().map(|&(_, other)| other));
+        &self.from[first_to_add(&self.pairs, self.from.len(), top)..]
     }
 }
 
@@ -61,7 +66,9 @@ impl Pair {
 
     /// Whether the destination lacks a version that the listings show.
     pub async fn is_behind(&self, histories: Histories) -> Outcome<bool> {
-        Ok(!self.plan(histories, &Scrutiny::Nothing, &[]).await?.lacking(&[]).is_empty())
+        let mut plan = self.plan(histories, &Scrutiny::Nothing, &[]).await?;
+        self.open_gap(&mut plan, None).await?;
+        Ok(!plan.lacking(plan.to.len().checked_sub(1)).is_empty())
     }
 
     /// Stores the source's copy of one of the destination's versions through `door`, which takes it as that version's
@@ -83,71 +90,88 @@ impl Pair {
         .await
     }
 
+    /// A version can only be added on top. So where an older one is owed, all after it are copied again.
+    async fn open_gap(&self, plan: &mut Plan, owed: Option<&[String]>) -> Outcome<()> {
+        let paired: HashSet<usize> = plan.pairs.iter().map(|&(one, _)| one).collect();
+        for at in (0..plan.pairs.last().map_or(0, |&(last, _)| last)).filter(|at| !paired.contains(at)) {
+            let entry = &plan.from[at].entry;
+            let is_owed =
+                !entry.is_marker && owed.is_none_or(|ids| entry.version.as_ref().is_some_and(|id| ids.contains(id)));
+            if is_owed && !self.from.is_unreadable(entry).await? {
+                plan.pairs.retain(|&(one, _)| one < at);
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    async fn mark_deleted(&self, key: &str) -> Outcome<()> {
+        self.to.call(Method::DELETE, key, &[]).done().await.map(drop).map_err(self.to.blame())
+    }
+
+    /// Returns why one was passed over, if any was.
+    async fn add(&self, versions: &[Version]) -> Outcome<Option<CopyError>> {
+        let mut passed_over = None;
+        for (at, Version { entry, .. }) in versions.iter().enumerate() {
+            match if entry.is_marker { self.mark_deleted(&entry.key).await } else { self.transfer(entry, None).await } {
+                Ok(()) => count(&self.counts.copied, 1),
+                Err(CopyError::Sealed) => passed_over = passed_over.or(Some(CopyError::Sealed)),
+                Err(error)
+                    if error.is_unreadable() && at + 1 < versions.len() && self.from.is_unreadable(entry).await? =>
+                {
+                    passed_over = Some(CopyError::LostVersion(entry.version.clone().unwrap_or_default()));
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(passed_over)
+    }
+
+    /// False if a lock keeps it.
+    async fn remove(&self, entry: &Entry) -> Outcome<bool> {
+        let Err(refusal) = self.to.about(Method::DELETE, entry, &[]).done().await else { return Ok(true) };
+        let is_locked = |head: Head| head.is_held() || self.binding_until(&head).is_some();
+        if !refusal.is_passing() && self.to.head(entry).await.is_ok_and(is_locked) {
+            Ok(false)
+        } else {
+            Err(self.to.blame()(refusal))
+        }
+    }
+
     async fn try_sync(
         &self,
         key: &str,
         listed: Option<Histories>,
-        Wishes { scrutiny, removal }: &Wishes,
+        Wishes { scrutiny, removal, owed }: &Wishes,
     ) -> Outcome<()> {
         let histories = if let Some(listed) = listed { listed } else { self.histories(key).await? };
         let gone = if let Removal::Deleted(contents) = removal { contents.as_slice() } else { &[] };
-        let plan = self.plan(histories, scrutiny, gone).await?;
-        let ((removed, kept), mut passed_over) = (plan.extras(removal, self.with_versions), Ok(()));
-        for Version { entry, .. } in plan.lacking(&removed) {
-            let added = match entry.is_marker {
-                true => self.to.call(Method::DELETE, key, &[]).done().await.map(drop).map_err(self.to.blame()),
-                false => self.transfer(entry, None).await,
-            };
-            match added {
-                Ok(()) => count(&self.counts.copied, 1),
-                Err(CopyError::Sealed) => passed_over = added,
-                Err(_) => return added,
-            }
-        }
+        let mut plan = self.plan(histories, scrutiny, gone).await?;
+        self.open_gap(&mut plan, owed.as_deref()).await?;
+        let (mut removed, mut kept) = (Vec::new(), 0);
+        let extras = plan.extras(removal, self.with_versions);
+        let passed_over = self.add(plan.lacking(None)).await?;
         for &(one, other) in &plan.pairs {
             let (from, to) = (&plan.from[one], &plan.to[other]);
             if let (Some(original), Some(copy), true) = (&from.head, &to.head, scrutiny.covers(&plan.from, one)) {
                 self.amend((&from.entry, original), (&to.entry, copy)).await?;
             }
         }
-        for &at in &removed {
-            self.to.about(Method::DELETE, &plan.to[at].entry, &[]).done().await.map_err(self.to.blame())?;
-            count(&self.counts.removed, 1);
+        for (at, goes) in extras {
+            if goes && self.remove(&plan.to[at].entry).await? { removed.push(at) } else { kept += 1 }
         }
-        count(&self.counts.extra, kept.len() as u64);
-        passed_over
-    }
+        count(&self.counts.removed, removed.len() as u64);
+        count(&self.counts.extra, kept);
 
-    /// Brings over what can change without a new version. A retention is never made shorter.
-    async fn amend(&self, (from, original): (&Entry, &Head), (to, copy): (&Entry, &Head)) -> Outcome<()> {
-        let (tags, tags_of_copy) = tokio::try_join!(self.from.tags(from, original), self.to.tags(to, copy))?;
-        let mut documents = Vec::new();
-        if tags != tags_of_copy {
-            let tag = |(key, value): &(String, String)| {
-                format!("<Tag><Key>{}</Key><Value>{}</Value></Tag>", escape(key), escape(value))
-            };
-            documents.push((
-                "tagging",
-                format!("<Tagging><TagSet>{}</TagSet></Tagging>", String::from_iter(tags.iter().map(tag))),
-            ));
+        // What stays may lie on top of the source's latest, or be there for a key that has been deleted.
+        let top = (0..plan.to.len()).rfind(|at| removed.binary_search(at).is_err());
+        if plan.from.is_empty()
+            && !matches!(removal, Removal::Nothing)
+            && top.is_some_and(|at| !plan.to[at].entry.is_marker)
+        {
+            self.mark_deleted(key).await?;
         }
-        if original.is_held() != copy.is_held() {
-            let status = if original.is_held() { "ON" } else { "OFF" };
-            documents.push(("legal-hold", format!("<LegalHold><Status>{status}</Status></LegalHold>")));
-        }
-        let is_longer =
-            |until| copy.retained_until().is_none_or(|own| own + std::time::Duration::from_secs(1) <= until);
-        if self.binding_until(original).is_some_and(is_longer) {
-            let [mode, until] = [LOCK_MODE, LOCK_UNTIL].map(|name| escape(original.text(name)));
-            documents.push((
-                "retention",
-                format!("<Retention><Mode>{mode}</Mode><RetainUntilDate>{until}</RetainUntilDate></Retention>"),
-            ));
-        }
-        count(&self.counts.amended, (!documents.is_empty()).into());
-        for (name, document) in documents {
-            self.to.about(Method::PUT, to, &[(name, "")]).document(document).done().await.map_err(self.to.blame())?;
-        }
-        Ok(())
+        let again = if plan.lacking(None).is_empty() { self.add(plan.lacking(top)).await? } else { None };
+        passed_over.or(again).map_or(Ok(()), Err)
     }
 }

@@ -79,13 +79,7 @@ impl Pair {
                 get(&[]).header("range", format!("bytes={first}-{}", entry.size.min(first + RANGE_BYTES) - 1))
             }
         };
-        let (head, body) = match get.header("if-match", format!("\"{}\"", entry.etag)).send().await {
-            Err(error) if matches!(error.status(), Some(404 | 412)) => return Err(CopyError::Changed),
-            Err(error) if ["SSE-C", "Server Side Encryption"].iter().any(|sign| error.to_string().contains(sign)) => {
-                return Err(CopyError::Sealed);
-            }
-            answer => answer.map_err(self.from.blame())?.into_parts(),
-        };
+        let (head, body) = self.from.get(get, entry).await?.into_parts();
         Ok(Piece { head: Head(head.headers), body, _stream })
     }
 

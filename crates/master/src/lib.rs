@@ -40,7 +40,7 @@ pub use accounts::{
     AccessKey, Credential, Credentials, Directory, EncryptionKey, Group, Holder, KeyRing, NewKey, Person, Revision,
     Root, SealingKey, Session, User, WebhookState,
 };
-pub use backup::{BackupError, BackupHeader, BackupPiece, RestoreError, RestoreSummary, verify_backup};
+pub use backup::{BackupError, BackupHeader, BackupPiece, LastRestore, RestoreError, RestoreSummary, verify_backup};
 pub use check::{Cases, CheckReport};
 pub use cluster::CallKind;
 pub use error::{MasterError, StartError};

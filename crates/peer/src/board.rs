@@ -2,12 +2,15 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::sync::watch;
 
 use crate::{Link, Message, NodeName, Peers, Received, Reply, Service, Topic};
+
+const LONGEST_WAIT: Duration = Duration::from_secs(30);
 
 type Posts<T> = Arc<BTreeMap<NodeName, Posted<T>>>;
 
@@ -79,7 +82,10 @@ impl<T: PartialEq + Serialize + DeserializeOwned + Send + Sync + 'static> Board<
 
     async fn follow(self: Arc<Self>, link: Arc<Link>, topic: Topic) {
         let mut seen = 0u64;
-        while let Ok((number, value)) = link.ask::<_, (u64, T)>(topic, &seen, None).await {
+        // These may be the only calls on a connection, and so the only way to notice that it hangs while the pulse goes on.
+        while let Ok((number, value)) =
+            link.ask::<_, (u64, T)>(topic, &seen, Some(LONGEST_WAIT + LONGEST_WAIT / 2)).await
+        {
             seen = number;
             self.edit(|posts| {
                 posts.insert(link.node.clone(), Posted { link: Some(link.clone()), value: value.into() })
@@ -95,8 +101,7 @@ impl<T: Serialize + Send + Sync + 'static> Service for Board<T> {
     fn answer(self: Arc<Self>, _: &NodeName, call: Received) -> Option<Reply> {
         let (seen, mut own): (u64, _) = (call.decode()?, self.own.subscribe());
         Some(Message::after(async move {
-            let patience = std::time::Duration::from_secs(30);
-            drop(tokio::time::timeout(patience, own.wait_for(|&(number, _)| number > seen)).await);
+            drop(tokio::time::timeout(LONGEST_WAIT, own.wait_for(|&(number, _)| number > seen)).await);
             own.borrow().clone()
         }))
     }

@@ -13,6 +13,8 @@ use tokio::time::{Instant, sleep_until};
 use crate::{Failure, Job, KEYS_AT_ONCE, Terms, longer};
 
 const PAGE_ENTRIES: usize = 512;
+/// What has failed gets only so many turns at once, so that new changes always find room.
+const RETRIES_AT_ONCE: usize = KEYS_AT_ONCE / 3;
 const MOST_HELD_ENTRIES: usize = 8 * PAGE_ENTRIES;
 /// How long finished entries gather for one commit.
 const GATHERING: Duration = Duration::from_millis(100);
@@ -34,6 +36,8 @@ struct Courier {
     failed: HashSet<u64>,
     /// When to go back for those.
     retry_at: Option<Instant>,
+    /// Where that goes on.
+    retry_cursor: Option<u64>,
     pause: Duration,
 }
 
@@ -48,12 +52,13 @@ fn wishes(entries: &Entries, keeps_deleted: bool) -> Wishes {
         }
     }
     let removal = removed.filter(|_| !keeps_deleted).map_or(Removal::Nothing, Removal::Deleted);
-    Wishes { scrutiny: Scrutiny::Latest(written), removal }
+    let is_of_resync = entries.iter().any(|(_, how)| matches!(how, Alteration::Written(None)));
+    Wishes { owed: (!is_of_resync).then(|| written.clone()), scrutiny: Scrutiny::Latest(written), removal }
 }
 
 impl Courier {
     fn take(&mut self, serial: u64, Altered { key, how, .. }: Altered) {
-        self.cursor = serial + 1;
+        self.cursor = self.cursor.max(serial + 1);
         if self.held.insert(serial) {
             if !self.waiting.contains_key(&key) && !self.busy.contains(&key) {
                 self.ready.push_back(key.clone());
@@ -83,6 +88,37 @@ impl Courier {
 }
 
 impl Job {
+    async fn conclude(
+        &self,
+        own: &mut Courier,
+        key: String,
+        entries: Entries,
+        outcome: Result<(), CopyError>,
+    ) -> Result<(), Failure> {
+        let (had_failures, mut has_failed) = (!own.failed.is_empty(), false);
+        match outcome {
+            Ok(()) => {}
+            Err(error) if error.is_unreachable() || error.has_no_bucket() => return Err(error.into()),
+            Err(error @ (CopyError::Sealed | CopyError::LostVersion(_))) => {
+                tracing::warn!("{key:?} of {} is not replicated whole: {error}", self.bucket);
+                // Its drives may come back, and then a resync finds it.
+                if matches!(error, CopyError::LostVersion(_)) && self.record().is_filled {
+                    self.edit(|own| own.is_filled = false).await?;
+                }
+            }
+            Err(error) => {
+                self.note(Some(format!("{key:?}: {error}")));
+                has_failed = true;
+            }
+        }
+        own.end(key, entries, has_failed);
+        if had_failures && own.failed.is_empty() {
+            own.pause = Duration::ZERO;
+            self.note(None);
+        }
+        Ok(())
+    }
+
     /// Returns when the terms have changed, or with a failure that no key would escape.
     pub(crate) async fn deliver(&self, pair: &Arc<Pair>, terms: &Terms) -> Result<(), Failure> {
         let (master, queue, mut news) = (&self.master, self.replication.queue, self.master.replication_news());
@@ -98,6 +134,13 @@ impl Job {
                 has_more = page.len() == PAGE_ENTRIES;
                 page.into_iter().for_each(|(serial, altered)| own.take(serial, altered));
             }
+            let may_retry = |own: &Courier| own.ready.is_empty() && own.busy.len() < RETRIES_AT_ONCE && has_room(own);
+            if let Some(serial) = own.retry_cursor.filter(|_| may_retry(&own)) {
+                let mut page = master.altered_keys(queue, serial, RETRIES_AT_ONCE).await?;
+                page.retain(|&(serial, _)| serial < own.cursor);
+                own.retry_cursor = page.last().map(|&(last, _)| last + 1);
+                page.into_iter().for_each(|(serial, altered)| own.take(serial, altered));
+            }
             while copies.len() < KEYS_AT_ONCE
                 && let Some(key) = own.ready.pop_front()
             {
@@ -110,18 +153,7 @@ impl Job {
             tokio::select! {
                 Some(ended) = copies.join_next() => {
                     let (outcome, key, entries) = ended?;
-                    let had_failures = !own.failed.is_empty();
-                    own.end(key.clone(), entries, !matches!(outcome, Ok(()) | Err(CopyError::Sealed)));
-                    match outcome {
-                        Err(error) if error.is_unreachable() || error.has_no_bucket() => return Err(error.into()),
-                        Err(error @ CopyError::Sealed) => tracing::warn!("{key:?} of {} is not replicated: {error}", self.bucket),
-                        Err(error) => self.note(Some(format!("{key:?}: {error}"))),
-                        Ok(()) if had_failures && own.failed.is_empty() => {
-                            own.pause = Duration::ZERO;
-                            self.note(None);
-                        }
-                        Ok(()) => {}
-                    }
+                    self.conclude(&mut own, key, entries, outcome).await?;
                     settle_at.get_or_insert(Instant::now() + GATHERING);
                 }
                 () = when(settle_at), if settle_at.is_some() => {
@@ -129,9 +161,11 @@ impl Job {
                     own.finished.drain(..).for_each(|serial| _ = own.held.remove(&serial));
                     settle_at = None;
                 }
-                () = when(own.retry_at), if own.retry_at.is_some() && !has_more => (own.cursor, own.retry_at, has_more) = (0, None, true),
+                () = when(own.retry_at), if own.retry_at.is_some() && own.retry_cursor.is_none() => {
+                    (own.retry_at, own.retry_cursor) = (None, Some(0));
+                }
                 _ = news.changed(), if !has_more => has_more = master.queue_length(queue) > own.held.len() as u64,
-                () = std::future::ready(()), if has_more && has_room(&own) => {}
+                () = std::future::ready(()), if (has_more && has_room(&own)) || (own.retry_cursor.is_some() && may_retry(&own)) => {}
             }
         }
     }

@@ -9,12 +9,13 @@ use std::time::Duration;
 
 use client::Store;
 use copier::{Pair, Side};
-use master::{Buckets, Master, Phase, Replication, Versioning};
+use master::{Buckets, Master, Phase, Replication, Resync, Versioning};
 use seams::Clock;
 use tokio::time::sleep;
 use tokio_util::task::AbortOnDropHandle;
 
 mod courier;
+mod fetch;
 mod resync;
 
 /// Each takes memory that clients' downloads share.
@@ -66,8 +67,11 @@ pub async fn run(master: Arc<Master>, here: Store, clock: Arc<dyn Clock>) {
         let mut before: HashMap<String, (Terms, AbortOnDropHandle<()>)> = std::mem::take(&mut running);
         for (bucket, replication) in master.replications() {
             let terms = terms(&master, &bucket, &replication).await;
-            let task =
-                before.remove(&bucket).filter(|(old, _)| *old == terms).map(|(_, task)| task).unwrap_or_else(|| {
+            let task = before
+                .remove(&bucket)
+                .filter(|(old, task)| *old == terms && !task.is_finished())
+                .map(|(_, task)| task)
+                .unwrap_or_else(|| {
                     let job = Job {
                         master: master.clone(),
                         here: here.clone(),
@@ -106,9 +110,23 @@ impl Job {
         let there = self.master.target_client(target, secret)?.into_store(Some(PATIENCE));
         let from = Side { store: self.here.clone(), bucket: self.bucket.clone(), name: "this store" };
         let to = Side { store: there, bucket: target.bucket.clone(), name: "the target" };
-        Ok(Pair::open(from, to, STREAMS, Arc::default(), self.clock.clone()).await?.into())
+        let has_begun = self.record().has_begun;
+        if has_begun && to.is_empty().await?.is_none() {
+            tracing::warn!("the target of {} has lost its bucket, and is filled again", self.bucket);
+            self.edit(|own| (own.is_filled, own.resync) = (false, Some(Resync::default()))).await?;
+        }
+        let pair = Pair::open(from, to, STREAMS, Arc::default(), self.clock.clone()).await?;
+        if !has_begun {
+            self.edit(|own| own.has_begun = true).await?;
+        }
+        Ok(pair.into())
     }
 
+    async fn edit(&self, edit: impl FnOnce(&mut Replication)) -> Result<(), Failure> {
+        Ok(self.master.edit_replication(&self.bucket, Some(self.replication.order), &[], edit).await?)
+    }
+
+    /// Returns when it must begin again.
     async fn work(&self) -> Result<(), Failure> {
         let terms = terms(&self.master, &self.bucket, &self.replication).await;
         let pair = self.open().await?;
@@ -119,18 +137,21 @@ impl Job {
                 None => Ok(()),
             }
         };
-        match terms.is_behind_target {
-            true => resync.await,
-            false => tokio::try_join!(resync, self.deliver(&pair, &terms)).map(drop),
+        tokio::select! {
+            Err(failure) = resync => Err(failure),
+            delivered = self.deliver(&pair, &terms), if !terms.is_behind_target => delivered,
+            else => std::future::pending().await,
         }
     }
 
     async fn run(self) {
         let mut pause = Duration::ZERO;
-        while let Err(failure) = self.work().await {
-            self.note(Some(failure.to_string()));
-            pause = longer(pause);
-            sleep(pause).await;
+        loop {
+            if let Err(failure) = self.work().await {
+                self.note(Some(failure.to_string()));
+                pause = longer(pause);
+            }
+            sleep(pause.max(FIRST_PAUSE)).await;
         }
     }
 }

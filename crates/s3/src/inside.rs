@@ -5,17 +5,14 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use client::{ClientError, Flow, Key, Signer, Store, Transport};
 use http::{HeaderValue, Request, Response};
-use master::VersionId;
+use master::Recovery;
 use s3s::Body;
 
 use crate::{Peer, Service};
 
 /// As an extension, marks a request as the store's own work. That is not counted among those of clients.
 #[derive(Clone, Copy, Default)]
-pub struct Errand {
-    /// What it stores is the lost bytes of this version.
-    pub refills: Option<VersionId>,
-}
+pub struct Errand(pub Option<Recovery>);
 
 struct Inside(Arc<Service>, Peer);
 

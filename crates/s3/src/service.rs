@@ -132,18 +132,20 @@ impl Service {
         (method, uri, client): (&Method, &Uri, IpAddr),
         response: &Response<Body>,
         Measure { operation, status, received_bytes, sent_bytes, elapsed }: Measure,
-        Observed { user, about, .. }: Observed,
+        Observed { user, access_key, about, .. }: Observed,
     ) -> Record {
         let error = response.body().bytes().filter(|_| status >= 400).map(|xml| {
             let [code, message] =
                 ["Code", "Message"].map(|tag| client::element(&String::from_utf8_lossy(&xml), tag).unwrap_or_default());
-            format!("{code}: {message}")
+            // A refusal may repeat an argument that is a secret.
+            if operation == witness::ADMIN && status < 500 { code } else { format!("{code}: {message}") }
         });
         Record {
             time: humantime::format_rfc3339_millis(self.clock.now().into()).to_string(),
             request_id: response.headers()[REQUEST_ID].to_str().unwrap_or_default().into(),
             client,
             user,
+            access_key,
             operation: operation.into(),
             method: method.to_string(),
             path: uri.path().into(),

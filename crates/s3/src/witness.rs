@@ -39,6 +39,8 @@ pub struct Record {
     pub client: IpAddr,
     /// Only once the signature has been checked.
     pub user: Option<String>,
+    /// The one that the request names, if there is such a key.
+    pub access_key: Option<String>,
     pub operation: String,
     pub method: String,
     /// As it was sent, without its query.
@@ -65,6 +67,7 @@ pub trait Witness: Send + Sync {
 pub struct Observed {
     pub operation: Option<&'static str>,
     pub user: Option<String>,
+    pub access_key: Option<String>,
     pub about: BTreeMap<String, Vec<String>>,
 }
 

@@ -36,5 +36,7 @@ regressions! {
     a_catalog_opens_although_its_move_to_another_set_was_cut_short: 1896;
     a_restore_tells_an_added_drive_from_a_replacement: 4047;
     the_simulator_lets_a_store_that_opens_read_only_show_its_last_entry: 5097;
+    a_drain_leaves_the_catalog_as_safe_as_the_data: 5864;
+    a_connection_that_hangs_under_a_living_pulse_is_given_up: 5868;
     the_simulator_never_wipes_the_last_drive: 490;
 }

@@ -26,6 +26,9 @@ onePerMachine: true
 # A Secret of the type kubernetes.io/tls. A renewed certificate is taken up with no restart.
 tlsSecret: ""
 
+# A pod knows its own full name without asking DNS.
+clusterDomain: cluster.local
+
 service:
   type: ClusterIP
 

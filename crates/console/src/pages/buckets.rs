@@ -34,6 +34,20 @@ pub async fn list(visit: &Visit) -> Outcome<Page> {
     Ok(Page::new("/buckets", "Buckets", content))
 }
 
+/// So that saving what is shown changes nothing.
+fn exactly(size: u64) -> String {
+    let units = [
+        (1 << 40, "TiB"),
+        (1_000_000_000_000, "TB"),
+        (1 << 30, "GiB"),
+        (1_000_000_000, "GB"),
+        (1 << 20, "MiB"),
+        (1_000_000, "MB"),
+    ];
+    let (unit, name) = units.into_iter().find(|&(unit, _)| size.is_multiple_of(unit)).unwrap_or((1, "B"));
+    format!("{} {name}", size / unit)
+}
+
 async fn storage(visit: &Visit, bucket: &[(&str, &str)]) -> Outcome<Markup> {
     let own: BucketReport = visit.admin("bucket-set", bucket).await?;
     let one = |label, name, value: Option<String>, example| {
@@ -50,9 +64,9 @@ async fn storage(visit: &Visit, bucket: &[(&str, &str)]) -> Outcome<Markup> {
             (one("Parity shards", "parity", own.parity.map(|count| count.to_string()), "default"))
             (one("Or whole replicas", "replicas", own.replicas.map(|count| count.to_string()), ""))
             (one("Keep trash for", "trash-keep", own.trash_keep, "default"))
-            (one("Quota", "quota", own.quota_bytes.map(bytes), "none"))
+            (one("Quota", "quota", own.quota_bytes.map(exactly), "none"))
         }
-        p.hint { "A layout applies to new data. Write " code { "default" } " for the store's setting, and " code { "none" } " to lift a quota." }
+        p.hint { "A layout applies to new data. Save an empty field for the store's setting, or for no quota." }
     })
 }
 

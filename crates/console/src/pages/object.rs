@@ -95,8 +95,8 @@ async fn versions(visit: &Visit, bucket: &str, key: &str) -> Outcome<Option<Mark
                 td { (instant(entry.modified)) }
                 td.actions {
                     @if !entry.is_marker { a.button href=(link("/download", &name)) { "Download" } }
-                    @if entry.is_marker && is_latest { (visit.button("Undelete", "delete", &name)) }
-                    @else { (visit.risky_button("Delete", "delete", &name, "Delete this version?")) }
+                    @if entry.is_marker && is_latest { (visit.button("Undelete", "undelete", &name)) }
+                    @else { (visit.risky_button("Delete", "delete", &[&name[..], &[("etag", &entry.etag)]].concat(), "Delete this version?")) }
                 }
             }
         }

@@ -127,11 +127,7 @@ pub fn replication<'a>(visit: &Visit, all: impl Iterator<Item = &'a ReplicationR
             }
         }
     };
-    table(
-        &["Bucket", "Target", "State", "Waiting", "Lag", ""],
-        rows,
-        "None. `shardwell replication set` begins it.",
-    )
+    table(&["Bucket", "Target", "State", "Waiting", "Lag", ""], rows, "None. `shardwell replication set` begins it.")
 }
 
 pub async fn page(visit: &Visit) -> Outcome<Page> {

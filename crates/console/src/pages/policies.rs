@@ -37,7 +37,7 @@ pub async fn page(visit: &Visit) -> Outcome<Page> {
     let content = html! {
         .halves {
             section.card { (table(&["Policy", ""], rows, "")) }
-            (card(if chosen.is_empty() { "A new policy" } else { chosen }, visit.form("policy-set", &[], None, fields)))
+            (card(if chosen.is_empty() { "A new policy" } else { chosen }, visit.form("policy-set", &[("edited", chosen)], None, fields)))
         }
     };
     Ok(Page::new("/policies", "Policies", content))

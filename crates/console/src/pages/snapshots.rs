@@ -18,7 +18,7 @@ pub async fn page(visit: &Visit) -> Outcome<Page> {
                     td.name { (source) } td { (time(taken)) } td.figures-cell { (number(*objects)) } td.figures-cell { (bytes(*size)) }
                     td.actions {
                         (visit.risky_button("Restore", "snapshot-restore", &[("source", name)], &format!("Replace all of {source} with this snapshot?")))
-                        (visit.risky_button("Delete", "snapshot-delete", &[("source", name)], &format!("Delete the snapshot {name}?")))
+                        (visit.risky_button("Delete", "snapshot-delete", &[("source", name)], &format!("Delete everything under {name}, with anything that was written there since?")))
                     }
                 }
             }

@@ -44,7 +44,7 @@ async fn entries(visit: &Visit, bucket: &str, prefix: &str) -> Outcome<Markup> {
                 @if prefix.is_empty() || prefix.ends_with('/') {
                     .row {
                         (visit.form("trash-restore", &scope, Some(&format!("Restore all that was deleted from {bucket}/{prefix}?")), html! { button.quiet { "Restore all" } }))
-                        (visit.risky_button("Purge all", "trash-purge", &scope, &format!("Purge the trash of {bucket}/{prefix}? This cannot be undone.")))
+                        (visit.risky_button("Purge all", "trash-purge", &[scope[0], scope[1], ("only-listed", "true")], &format!("Purge the trash of {bucket}/{prefix}? This cannot be undone.")))
                     }
                 }
             }

@@ -22,6 +22,14 @@ pub struct Restores {
     pub lead_millis: u64,
     /// The operator has said that files with lower ids are this catalog's to collect, whoever made them.
     pub claimed_below: u64,
+    pub last: Option<LastRestore>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct LastRestore {
+    pub backed_up: Timestamp,
+    /// Only ids from this one on were given out after it.
+    pub first_id: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -43,7 +51,15 @@ impl Restores {
         let first = at_backup.max(by_clock).max(seen) + LEAP_IDS + dice % LEAP_IDS;
         let hold = Some(Hold { ids_end: at_backup + LEAP_IDS / 2 });
         let lead_millis = (first / IDS_PER_MILLISECOND).saturating_sub(now.millis());
-        (Self { hold, lead_millis, claimed_below: self.claimed_below }, first)
+        (
+            Self {
+                hold,
+                lead_millis,
+                claimed_below: self.claimed_below,
+                last: Some(LastRestore { backed_up: begun, first_id: first }),
+            },
+            first,
+        )
     }
 }
 

@@ -12,6 +12,7 @@ mod survivors;
 mod taking;
 
 pub use file::{BackupError, BackupHeader, verify_backup};
+pub use hold::LastRestore;
 pub use hold::Restores;
 pub use lineage::Lineage;
 pub use restoring::{RestoreError, RestoreSummary};

@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use drive::{DriveId, Location};
+use erasure::Margin;
 use peer::NodeName;
 
-use super::{Member, Membership, Topology};
+use super::{Member, Membership, Topology, asked_parity, mirroring};
 use crate::plan::{Attendance, SetView};
 use crate::{Master, MasterError};
 
@@ -26,6 +27,14 @@ fn check_remainder(before: &SetView, after: &SetView, protection: erasure::Prote
         }
         None => Ok(()),
     }
+}
+
+/// How many drives can be lost with half of the voters left, if each node has a vote.
+fn catalog_margin(topology: &Topology, parity: usize) -> usize {
+    let voter = |node| Some(((node, ()), mirroring(topology, node, parity, None)?.copies));
+    let voters = Vec::from_iter(topology.nodes().into_iter().filter_map(voter));
+    let needed = voters.len().div_ceil(2);
+    Margin::of_voters(voters, needed).map_or(0, |margin| margin.drives.min(parity))
 }
 
 impl Master {
@@ -72,6 +81,13 @@ impl Master {
             return Err(MasterError::refused(
                 "no other pool has a whole set online to take the data; add a pool first",
             ));
+        }
+        let parity = asked_parity(&topology, &self.settings());
+        let margin = catalog_margin(&topology, parity);
+        if margin < catalog_margin(&self.topology(), parity) {
+            return Err(MasterError::Refused(format!(
+                "the catalog would survive the loss of only {margin} drives; add drives to the nodes that have fewest first"
+            )));
         }
         fleet.check_drain(&self.census.read()).map_err(MasterError::refused)?;
         self.save_topology(Arc::new(topology)).await?;

@@ -46,8 +46,16 @@ pub struct Author {
     pub address: Option<IpAddr>,
     /// The bucket in which the request was allowed. Another may have taken its name while a body was on its way.
     pub bucket: Option<BucketId>,
-    /// What it stores is no new object, but the bytes that this version has lost. No client can say so.
-    pub refills: Option<VersionId>,
+    pub recovery: Option<Recovery>,
+}
+
+/// A write that comes from a replication's target. No client can ask for one.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum Recovery {
+    /// Of what a restored catalog has forgotten. It need not go back there.
+    Fetch,
+    /// No new object, but the bytes that this version has lost.
+    Refill(VersionId),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -134,7 +142,9 @@ impl Master {
             Event::Marked | Event::MarkedExpired => Alteration::Removed(None),
             _ => Alteration::Written(object.map(|summary| summary.version.id())),
         };
-        self.feed_replication(change, &bucket.name, key, alteration);
+        if by.recovery.is_none() {
+            self.feed_replication(change, &bucket.name, key, alteration);
+        }
         for subscription @ Subscription { id, webhook, prefix, suffix, .. } in
             bucket.attributes.subscriptions().into_iter().flatten()
         {

@@ -8,7 +8,7 @@ use super::deletion::BY_CLIENT;
 use super::{Attribute, Author, Bucket, Object, Summary, Version, VersionId, Versioning, versions};
 use crate::commit::Change;
 use crate::ledger::Owner;
-use crate::{Master, MasterError, keys};
+use crate::{Alteration, Master, MasterError, keys};
 
 /// One key, as a change that holds its lock has left it so far.
 pub struct History<'a> {
@@ -211,6 +211,7 @@ impl<'a> History<'a> {
     async fn make_way(&mut self, change: &mut Change) -> Result<bool, MasterError> {
         let is_suspended = self.bucket.attributes.versioning() == Some(&Versioning::Suspended);
         if is_suspended && let Some(null) = self.find(VersionId::Null).await? {
+            self.master.feed_replication(change, &self.bucket.name, self.key, Alteration::Removed(Some(null.summary)));
             self.remove(change, null, false).await?;
         }
         self.current.take().inspect(|current| self.master.displace(change, self.bucket, self.key, current));

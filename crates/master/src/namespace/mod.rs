@@ -37,7 +37,7 @@ pub use conditions::{Conditions, EtagMatch};
 pub(crate) use deletion::BY_LIFECYCLE;
 pub use deletion::{Deleted, Deletion};
 pub(crate) use events::Notice;
-pub use events::{Author, Event, Subscription};
+pub use events::{Author, Event, Recovery, Subscription};
 pub(crate) use fences::Fences;
 pub use intents::Operation;
 pub(crate) use intents::Operations;

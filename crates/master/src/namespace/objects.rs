@@ -16,7 +16,8 @@ use super::locks::{self, Lock, Mode, key_path};
 use super::reading::{self, Place, Reading, Selection};
 use super::{
     Appendix, Attribute, AttributeKind, Attributes, Author, Bucket, Checksum, Conditions, Deleted, Deletion, Edit,
-    Etag, Event, Listed, Name, Object, ObjectEdit, Rename, StorageClass, Summary, VersionId, Which, fences, versions,
+    Etag, Event, Listed, Name, Object, ObjectEdit, Recovery, Rename, StorageClass, Summary, VersionId, Which, fences,
+    versions,
 };
 use crate::commit::Change;
 use crate::ledger::Owner;
@@ -94,7 +95,7 @@ impl Master {
         (event, by): (Event, &Author),
     ) -> Outcome<Summary> {
         let history = History::open(self, bucket, key).await?;
-        if let Some(version) = by.refills {
+        if let Some(Recovery::Refill(version)) = by.recovery {
             let summary = history.refill(&mut change, version, content).await?;
             return self.commit_answering(change, summary).await;
         }
@@ -107,7 +108,7 @@ impl Master {
     /// The name's bucket, unless the name is in a read-only snapshot.
     pub(super) fn alterable(&self, name: &Name, by: &Author) -> Outcome<Arc<Bucket>> {
         let bucket = self.bucket_for(&name.bucket, by)?;
-        if by.refills.is_none() {
+        if !matches!(by.recovery, Some(Recovery::Refill(_))) {
             self.snapshots.check_key(bucket.id, &name.bucket, &name.key)?;
         }
         Ok(bucket)
@@ -276,6 +277,7 @@ impl Objects for Master {
         history.rewrite(&mut change, &object);
         match event {
             Some(event) => self.announce(&mut change, (&bucket, &name.key), event, Some(&object.summary), &by),
+            None if by.recovery.is_some() => {}
             None => self.feed_replication(&mut change, &bucket.name, &name.key, Alteration::Written(Some(version))),
         }
         self.commit_answering(change, ()).await

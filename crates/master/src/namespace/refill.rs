@@ -33,6 +33,10 @@ impl History<'_> {
             return Err(MasterError::refused("the copy has other bytes than the lost object had"));
         }
         let old = self.master.with_parts(old).await?;
+        // Without versioning, this may be what a client has written meanwhile.
+        if self.master.lost_among(Vec::from_iter(old.chunks()).into_iter()).await?.is_empty() {
+            return Err(MasterError::refused("it is no longer lost"));
+        }
         old.part_keys().for_each(|part| change.batch.delete(&part));
         old.holdings().for_each(|(holder, extents)| change.let_go(holder, extents, true));
 

@@ -169,10 +169,15 @@ impl Master {
         Ok((objects, bytes))
     }
 
-    /// Also purges from deleted buckets of that name.
-    pub async fn purge_trash(&self, scope: &Scope) -> Result<(u64, u64), MasterError> {
+    /// Also purges from the other buckets that have had that name, unless it is to take `only_listed`.
+    pub async fn purge_trash(&self, scope: &Scope, only_listed: bool) -> Result<(u64, u64), MasterError> {
         let mut total = (0, 0);
-        for bucket in self.incarnations(&scope.bucket).await? {
+        let buckets = if only_listed {
+            vec![self.trash_bucket(&scope.bucket).await?]
+        } else {
+            self.incarnations(&scope.bucket).await?
+        };
+        for bucket in buckets {
             self.await_removals(bucket.id, &scope.key).await?;
             let (began, mut after) = (self.ids.next(), None);
             loop {

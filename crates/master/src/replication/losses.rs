@@ -18,16 +18,30 @@ impl Master {
         tally.group.is_lost(|drive| self.drives.is_online(drive))
     }
 
+    pub(crate) async fn lost_among(
+        &self,
+        chunks: impl Iterator<Item = ChunkId>,
+    ) -> Result<BTreeSet<ChunkId>, MasterError> {
+        let mut records = self.chunk_records(BTreeSet::from_iter(chunks).into_iter()).await?;
+        records.retain(|_, record| record.as_ref().and_then(Tally::of).is_some_and(|tally| self.is_lost(&tally)));
+        Ok(records.into_keys().collect())
+    }
+
     pub fn lost_versions(&self, bucket: &str) -> Result<LostVersions<'_>, MasterError> {
         Ok(LostVersions { master: self, ranges: keys::all_versions(self.bucket_id(bucket)?, "").into() })
     }
 
-    pub async fn has_lost_version(&self, bucket: &str, key: &str) -> Result<bool, MasterError> {
+    pub async fn has_lost(
+        &self,
+        bucket: &str,
+        key: &str,
+        is_it: impl Fn(VersionId) -> bool,
+    ) -> Result<bool, MasterError> {
         let bucket = self.bucket_id(bucket)?;
         let (current, older) = (keys::object(bucket, key), keys::under(keys::versions_of(bucket, key)));
         let mut lost = LostVersions { master: self, ranges: [current.clone()..keys::next(&current), older].into() };
         while let Some(versions) = lost.next().await? {
-            if !versions.is_empty() {
+            if versions.iter().any(|&(_, version)| is_it(version)) {
                 return Ok(true);
             }
         }
@@ -44,10 +58,8 @@ impl LostVersions<'_> {
         let (page, next) = master.content_page(range.clone(), true).await?;
         next.into_iter().for_each(|start| self.ranges.push_front(start..range.end.clone()));
         let chunks = BTreeSet::from_iter(page.iter().flat_map(|(_, content)| content.chunks()));
-        let records = master.chunk_records(chunks.into_iter()).await?;
-        let is_lost =
-            |chunk: ChunkId| records[&chunk].as_ref().and_then(Tally::of).is_some_and(|tally| master.is_lost(&tally));
-        let lost = page.into_iter().filter(|(_, content)| content.chunks().any(is_lost));
+        let chunks = master.lost_among(chunks.into_iter()).await?;
+        let lost = page.into_iter().filter(|(_, content)| content.chunks().any(|chunk| chunks.contains(&chunk)));
         Ok(Some(lost.map(|(key, content)| (key, content.object.summary.version.id())).collect()))
     }
 }

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
 use crate::accounts::Table;
-use crate::{Master, MasterError, keys};
+use crate::{LastRestore, Master, MasterError, keys};
 
 mod feed;
 mod losses;
@@ -42,9 +42,11 @@ pub struct Replication {
     pub target: Target,
     sealed_secret: Vec<u8>,
     /// The last restore after which this catalog has caught up with the target.
-    restore_seen: Option<u64>,
+    restore_seen: Option<LastRestore>,
     /// What was there before replication began has been queued too.
     pub is_filled: bool,
+    /// The target's bucket has been there, so if it is missing, it has been lost.
+    pub has_begun: bool,
     pub resync: Option<Resync>,
 }
 
@@ -67,6 +69,8 @@ pub struct Resync {
     pub queued: u64,
     pub brought_back: u64,
     pub failed: u64,
+    /// Something that the target has could not be fetched, and must not be written over.
+    pub is_blocked: bool,
     /// The first few, each with its key.
     pub failures: Vec<String>,
 }
@@ -113,9 +117,8 @@ impl Master {
         self.replications.news.subscribe()
     }
 
-    /// Each restore sets the ids' clock ahead by an amount of its own.
-    fn last_restore(&self) -> Option<u64> {
-        Some(self.work.restores.lock().lead_millis)
+    pub fn last_restore(&self) -> Option<LastRestore> {
+        self.work.restores.lock().last
     }
 
     /// Then the target may have the only copy of newer objects, and must not be written to.
@@ -148,7 +151,12 @@ impl Master {
             Some(old) => {
                 let is_same = (&old.target.endpoint, &old.target.bucket) == (&target.endpoint, &target.bucket);
                 let (is_filled, resync) = if is_same { (old.is_filled, old.resync.clone()) } else { (is_empty, None) };
-                table.put(&mut change, bucket, Replication { order, target, sealed_secret, is_filled, resync, ..*old });
+                let has_begun = is_same && old.has_begun;
+                table.put(
+                    &mut change,
+                    bucket,
+                    Replication { order, target, sealed_secret, is_filled, has_begun, resync, ..*old },
+                );
             }
             None => {
                 // The backup may be from before this very target was set up.
@@ -160,6 +168,7 @@ impl Master {
                     sealed_secret,
                     restore_seen,
                     is_filled: is_empty,
+                    has_begun: false,
                     resync: None,
                 };
                 table.add(&mut change, bucket, new)?;
@@ -182,14 +191,34 @@ impl Master {
         self.commit_own(change).await
     }
 
+    /// Commits what `edit` makes of a bucket's record, and queues the keys that are `lacking`.
+    /// With an `order`, only if that still stands.
+    pub async fn edit_replication(
+        &self,
+        bucket: &str,
+        order: Option<u64>,
+        lacking: &[String],
+        edit: impl FnOnce(&mut Replication),
+    ) -> Result<(), MasterError> {
+        let mut change = self.lock_record(bucket, false).await?;
+        let mut own = Replication::clone(&*self.replications.table.require(bucket)?);
+        if order.is_some_and(|order| order != own.order) {
+            return Err(MasterError::Changed);
+        }
+        edit(&mut own);
+        lacking.iter().for_each(|key| self.feed_replication(&mut change, bucket, key, Alteration::Written(None)));
+        self.replications.table.put(&mut change, bucket, own);
+        change.then(|master| master.replications.news.send_replace(()));
+        self.commit_own(change).await
+    }
+
     /// One that is under way starts over.
     pub async fn order_resync(&self, bucket: &str) -> Result<(), MasterError> {
-        let mut change = self.lock_record(bucket, false).await?;
-        let old = Replication::clone(&*self.replications.table.require(bucket)?);
-        let new = Replication { order: self.ids.next(), resync: Some(Resync::default()), ..old };
-        self.replications.table.put(&mut change, bucket, new);
-        change.then(|master| master.replications.news.send_replace(()));
-        self.commit(change).await
+        self.check_writable()?;
+        self.edit_replication(bucket, None, &[], |own| {
+            (own.order, own.resync) = (self.ids.next(), Some(Resync::default()))
+        })
+        .await
     }
 
     /// Stores how far the resync of `order` has come, together with the keys that it found the target to lack.
@@ -200,18 +229,13 @@ impl Master {
         resync: Resync,
         lacking: &[String],
     ) -> Result<(), MasterError> {
-        let mut change = self.lock_record(bucket, false).await?;
-        let mut own = Replication::clone(&*self.replications.table.require(bucket)?);
-        if own.order != order {
-            return Err(MasterError::Changed);
-        }
-        if resync.phase != Phase::Fetching && resync.failed == 0 {
-            own.restore_seen = self.last_restore();
-        }
-        own.is_filled |= resync.phase == Phase::Finished && !self.is_behind_target(&own);
-        lacking.iter().for_each(|key| self.feed_replication(&mut change, bucket, key, Alteration::Written(None)));
-        self.replications.table.put(&mut change, bucket, Replication { resync: Some(resync), ..own });
-        change.then(|master| master.replications.news.send_replace(()));
-        self.commit_own(change).await
+        let advance = |own: &mut Replication| {
+            if resync.phase != Phase::Fetching && !resync.is_blocked {
+                own.restore_seen = self.last_restore();
+            }
+            own.is_filled |= resync.phase == Phase::Finished && !resync.is_blocked;
+            own.resync = Some(resync);
+        };
+        self.edit_replication(bucket, Some(order), lacking, advance).await
     }
 }

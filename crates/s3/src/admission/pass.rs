@@ -22,7 +22,7 @@ pub struct Pass {
     /// What the operation needs, for the version that it names.
     pub action: Action,
     pub is_guest: bool,
-    refills: Option<master::VersionId>,
+    recovery: Option<master::Recovery>,
 }
 
 /// A question whose answer is wanted.
@@ -47,7 +47,7 @@ impl Pass {
             bucket,
             action,
             is_guest: true,
-            refills: visit.errand.and_then(|errand| errand.refills),
+            recovery: visit.errand.and_then(|errand| errand.0),
         })
     }
 
@@ -70,7 +70,7 @@ impl Pass {
             name,
             address: Some(self.client.address),
             bucket: self.bucket.as_ref().map(|bucket| bucket.id),
-            refills: self.refills,
+            recovery: self.recovery,
         }
     }
 

@@ -44,8 +44,17 @@ impl Visit {
         self.directory.get_or_try_init(|| async { self.gateway.store()?.directory().await.s3() }).await
     }
 
-    /// The root key needs no master, so that `status` works when there is none.
     pub async fn credential(&self, access: &str, token: Option<&str>) -> S3Result<Arc<Credential>> {
+        let credential = self.look_up(access, token).await?;
+        // Only now, since what is no access key may be a secret in the wrong place.
+        if self.is_watched {
+            self.observed.lock().access_key = Some(access.into());
+        }
+        Ok(credential)
+    }
+
+    /// The root key needs no master, so that `status` works when there is none.
+    async fn look_up(&self, access: &str, token: Option<&str>) -> S3Result<Arc<Credential>> {
         if access == self.gateway.root.caller.name && token.is_none() {
             return Ok(self.gateway.root.clone());
         }

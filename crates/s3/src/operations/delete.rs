@@ -61,7 +61,6 @@ pub async fn many(call: Call<'_>, input: DeleteObjectsInput) -> Reply<DeleteObje
         return Err(error(Code::MalformedXML, format!("DeleteObjects takes 1 to {} keys", limits::KEYS)));
     }
     let visit = crate::admission::Visit::current();
-    objects.iter().for_each(|object| visit.note("key", &object.key));
     let (mut deletions, mut refusals) = (Vec::new(), Vec::<Option<S3Error>>::new());
     for some in objects.chunks(KEYS_PER_TURN) {
         refusals.extend(some.iter().map(|object| listed(&call, object).map(|deletion| deletions.push(deletion)).err()));
@@ -72,6 +71,8 @@ pub async fn many(call: Call<'_>, input: DeleteObjectsInput) -> Reply<DeleteObje
     let mut xml = Xml::new("DeleteResult", false, 0);
     for (object, refusal) in objects.iter().zip(refusals) {
         let outcome = refusal.map_or_else(|| outcomes.next().expect("each deletion has one").s3(), Err);
+        visit.note(if outcome.is_ok() { "key" } else { "refused-key" }, &object.key);
+        object.version_id.iter().for_each(|version| visit.note("versionId", version));
         if outcome.is_err() || quiet != Some(true) {
             xml.element(if outcome.is_err() { "Error" } else { "Deleted" }, |xml| {
                 xml.text("Key", &object.key);

@@ -236,7 +236,7 @@ impl Client {
 
     pub async fn purge(&self, family: usize) -> Outcome<()> {
         let purge = self.on_master(CallKind::Once, move |master| async move {
-            let purged = master.purge_trash(&Scope { bucket: bucket(family).into(), key: prefix(family) }).await;
+            let purged = master.purge_trash(&Scope { bucket: bucket(family).into(), key: prefix(family) }, false).await;
             // It takes several commits, so any failure may come after one.
             purged.map_err(super::unavailable)
         });

@@ -18,7 +18,7 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{- end }}
 {{- $last := sub (add $first .nodes) 1 }}
 {{- $drives := ternary "1" (printf "{1...%d}" (int .drivesPerNode)) (eq (int .drivesPerNode) 1) }}
-{{- printf "%s://%s-{%d...%d}-0.%s-nodes.%s.svc:9000/data/d%s " $scheme $name $first $last $name $.Release.Namespace $drives }}
+{{- printf "%s://%s-{%d...%d}-0.%s-nodes.%s.svc.%s:9000/data/d%s " $scheme $name $first $last $name $.Release.Namespace $.Values.clusterDomain $drives }}
 {{- $first = add $last 1 }}
 {{- end }}
 {{- end }}
