@@ -64,6 +64,7 @@ async fn what_is_not_built_is_refused_and_not_ignored() {
         ("x-amz-website-redirect-location", "/other"),
         ("x-amz-acl", "aws-exec-read"),
         ("x-amz-checksum-sha512", "AAAA"),
+        ("x-amz-bucket-namespace", "account-regional"),
     ] {
         s3.put("key", "new").header(name, value).await.expect_error(501, "NotImplemented");
     }
@@ -79,6 +80,11 @@ async fn what_is_not_built_is_refused_and_not_ignored() {
         (
             "lifecycle",
             "<LifecycleConfiguration><Rule><Status>Enabled</Status><Transition/></Rule></LifecycleConfiguration>",
+        ),
+        (
+            "encryption",
+            "<ServerSideEncryptionConfiguration><Rule><BlockedEncryptionTypes><EncryptionType>SSE-C</EncryptionType>\
+             </BlockedEncryptionTypes></Rule></ServerSideEncryptionConfiguration>",
         ),
         ("notification", "<NotificationConfiguration><EventBridgeConfiguration/></NotificationConfiguration>"),
     ] {

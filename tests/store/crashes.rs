@@ -17,7 +17,7 @@ fn body(seed: u64) -> bytes::Bytes {
 /// Writes until the server dies, and returns the change that had no answer.
 async fn write(s3: &S3, writer: usize, acknowledged: &mut [Version], mut random: fastrand::Rng) -> (usize, Version) {
     loop {
-        let (key, version) = (random.usize(..KEYS_EACH), Some(random.u64(..)).filter(|_| random.u8(..8) > 0));
+        let (key, version) = (random.usize(..KEYS_EACH), (random.u8(..8) > 0).then(|| random.u64(..)));
         let name = format!("{writer}/{key}");
         match version.map_or(s3.object("DELETE", &name), |seed| s3.put(&name, body(seed))).try_send().await {
             Ok(answer) => assert!(answer.status < 300, "{}", answer.text()),

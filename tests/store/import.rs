@@ -153,7 +153,7 @@ async fn spoiler(url: &str, times: Arc<AtomicUsize>) -> String {
                 while let Ok(length @ 1..) = from_server.read(&mut buffer).await {
                     let found = buffer[..length].iter().position(|&byte| byte == SPOILED);
                     if let Some(at) =
-                        found.filter(|_| times.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(1)).is_ok())
+                        found.filter(|_| times.try_update(Relaxed, Relaxed, |left| left.checked_sub(1)).is_ok())
                     {
                         buffer[at] = 0;
                     }

@@ -146,15 +146,19 @@ async fn a_host_under_a_known_domain_names_the_bucket() {
     }
 }
 
+fn version_2_signature(text: &str) -> String {
+    use hmac::{KeyInit, Mac};
+    let mac = hmac::Hmac::<sha1::Sha1>::new_from_slice(PASSWORD.as_bytes()).unwrap();
+    base64(mac.chain_update(text).finalize().into_bytes())
+}
+
 #[tokio::test]
 async fn version_2_is_taken_as_its_clients_sign_it_and_only_for_what_it_covers() {
-    use hmac::{KeyInit, Mac};
     let server = Server::tiny().await;
     server.s3.put("key", "text").await.expect(200);
     let link = |method: &str, target: &str, signed_path: &str, signed_header: &str| {
-        let mac = hmac::Hmac::<sha1::Sha1>::new_from_slice(PASSWORD.as_bytes()).unwrap();
-        let signature = mac.chain_update(format!("{method}\n\n\n4000000000\n{signed_header}{signed_path}")).finalize();
-        let signature = client::encode(&base64(signature.into_bytes()));
+        let text = format!("{method}\n\n\n4000000000\n{signed_header}{signed_path}");
+        let signature = client::encode(&version_2_signature(&text));
         server
             .s3
             .call(&format!("{method} {target}AWSAccessKeyId={USER}&Expires=4000000000&Signature={signature}"))
@@ -170,6 +174,25 @@ async fn version_2_is_taken_as_its_clients_sign_it_and_only_for_what_it_covers()
     link("PUT", shared, "/bucket/key", "").await.expect_error(403, "SignatureDoesNotMatch");
     link("PUT", shared, "/bucket/key", "x-amz-acl:public-read\n").await.expect(200);
     server.s3.get("key").unsigned().await.expect(200);
+}
+
+#[tokio::test]
+async fn version_2_in_a_header_needs_one_recent_date() {
+    let server = Server::tiny().await;
+    server.s3.put("key", "text").await.expect(200);
+    let get = |header: &'static str, date: &str, signed: String| {
+        let authorization = format!("AWS {USER}:{}", version_2_signature(&format!("GET\n\n\n{signed}\n/bucket/key")));
+        server.s3.get("key").unsigned().header(header, date).header("authorization", authorization)
+    };
+    let now = server.s3.get("key").await.header("date").to_owned();
+    assert_eq!(get("date", &now, now.clone()).await.text(), "text");
+    // As s3cmd writes it.
+    let numeric = now.replace("GMT", "+0000");
+    assert_eq!(get("x-amz-date", &numeric, format!("\nx-amz-date:{numeric}")).await.text(), "text");
+    get("date", &now, String::new()).await.expect_error(403, "SignatureDoesNotMatch");
+    let old = "Tue, 27 Mar 2007 19:36:42 GMT";
+    get("date", old, old.into()).await.expect_error(403, "RequestTimeTooSkewed");
+    get("date", "today", "today".into()).await.expect_error(403, "AccessDenied");
 }
 
 #[tokio::test]

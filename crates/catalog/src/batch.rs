@@ -19,7 +19,7 @@ impl Batch {
 
     fn push(&mut self, key: &[u8], value: Option<&[u8]>) {
         let edit = (serde_bytes::Bytes::new(key), value.map(serde_bytes::Bytes::new));
-        postcard::to_io(&edit, &mut self.0).expect("writing to memory succeeds");
+        self.0 = postcard::serialize_with_flavor(&edit, std::mem::take(&mut self.0)).expect("edits are plain data");
     }
 
     pub fn extend(&mut self, later: &Self) {
@@ -31,13 +31,13 @@ impl Batch {
     }
 
     pub fn compress(&self) -> Vec<u8> {
-        lz4_flex::compress_prepend_size(&self.0)
+        lz4_flex::block::compress_prepend_size(&self.0)
     }
 
     pub fn decompress(bytes: &[u8]) -> Option<Self> {
         let (size, block) = lz4_flex::block::uncompressed_size(bytes).ok()?;
         // No byte of LZ4 stands for more than 255, and memory is taken for the size before it is known to be right.
-        let edits = lz4_flex::decompress(block, (size <= block.len() * 255).then_some(size)?).ok()?;
+        let edits = lz4_flex::block::decompress(block, (size <= block.len() * 255).then_some(size)?).ok()?;
         (edits.len() == size).then_some(Self(edits))
     }
 

@@ -29,7 +29,7 @@ pub enum Parsed<'a> {
 
 /// `place` says where the frame belongs. It is found nowhere else.
 pub fn encode(buffers: &Buffers, place: u64, value: &impl Serialize) -> Bytes {
-    let payload = postcard::to_stdvec(value).expect("records are plain data");
+    let payload = postcard::to_vec(value).expect("records are plain data");
     let end = HEADER_BYTES + payload.len();
     let mut frame = buffers.take(end.next_multiple_of(DIRECT_ALIGN_BYTES));
     frame[8..10].copy_from_slice(&MAGIC);

@@ -42,7 +42,7 @@ fn catalog_frames(bytes: &[u8]) -> bool {
     for value in input.list(3, |input| input.bytes(8).repeat(input.pick(&[1, 509, 510, 1100]))) {
         let (value, start) = (serde_bytes::Bytes::new(&value), sound.len());
         sound.extend_from_slice(&frame::encode(&buffers, place + start as u64, &value));
-        written.push((postcard::to_stdvec(value).unwrap(), start..sound.len()));
+        written.push((postcard::to_vec(value).unwrap(), start..sound.len()));
     }
     assert_eq!(frame::leading(&sound.clone().into(), place + 1).1, 0);
 

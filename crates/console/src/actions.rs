@@ -2,7 +2,7 @@
 
 use admin::{NewKeyReport, PurgeReport, RestoreReport, TreeReport};
 use http::Method;
-use maud::{Markup, html};
+use maud::{Html, html};
 use serde_json::Value;
 
 use crate::parts::{bytes, copyable, counted};
@@ -50,7 +50,7 @@ fn arguments(visit: &Visit) -> Vec<(&str, &str)> {
     arguments
 }
 
-async fn call(visit: &Visit, action: &str) -> Outcome<Markup> {
+async fn call(visit: &Visit, action: &str) -> Outcome<Html> {
     let arguments = &arguments(visit);
     Ok(match action {
         "user-add" | "key-add" => {
@@ -96,7 +96,7 @@ async fn call(visit: &Visit, action: &str) -> Outcome<Markup> {
     })
 }
 
-async fn share(visit: &Visit) -> Outcome<Markup> {
+async fn share(visit: &Visit) -> Outcome<Html> {
     visit.store.call(Method::HEAD, visit.need("bucket")?, visit.need("key")?, &visit.version()).done().await?;
     let ((scheme, host), seconds) = (&visit.s3_address, visit.get("seconds").parse().map_err(Problem::invalid)?);
     let path = format!("/{}/{}", client::encode(visit.need("bucket")?), client::encode_path(visit.need("key")?));
@@ -109,7 +109,7 @@ async fn share(visit: &Visit) -> Outcome<Markup> {
 }
 
 /// Returns what to tell the visitor.
-pub async fn act(visit: &Visit) -> Outcome<Markup> {
+pub async fn act(visit: &Visit) -> Outcome<Html> {
     let on_bucket = |method, parameters: &[(&str, &str)]| {
         Ok::<_, Problem>(visit.store.call(method, visit.need("bucket")?.trim(), "", parameters))
     };

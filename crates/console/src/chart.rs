@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use maud::{Markup, html};
+use maud::{Html, html};
 
 use crate::parts::duration;
 
@@ -23,7 +23,7 @@ fn ceiling(highest: f64, unit: f64) -> f64 {
 }
 
 /// `unit` is 1024 for bytes, and else 1000.
-pub fn chart(title: &str, lines: &[Line], unit: f64, show: fn(f64) -> String) -> Markup {
+pub fn chart(title: &str, lines: &[Line], unit: f64, show: fn(f64) -> String) -> Html {
     let points = || lines.iter().flat_map(|line| &line.points);
     let (first, last) =
         (points().map(|point| point.0).min().unwrap_or(0), points().map(|point| point.0).max().unwrap_or(0));

@@ -1,6 +1,6 @@
 //! What is around every page.
 
-use maud::{DOCTYPE, Markup, html};
+use maud::{DOCTYPE, Html, html};
 
 use crate::pages::Page;
 use crate::parts::sentence;
@@ -18,7 +18,7 @@ const SECTIONS: [(&str, &str); 9] = [
     ("/calculator", "Calculator"),
 ];
 
-fn document(title: &str, body: Markup) -> Markup {
+fn document(title: &str, body: Html) -> Html {
     html! {
         (DOCTYPE)
         html lang="en" {
@@ -35,11 +35,11 @@ fn document(title: &str, body: Markup) -> Markup {
     }
 }
 
-fn brand() -> Markup {
+fn brand() -> Html {
     html! { img src="/icon.svg" alt="" width="26" height="26"; "Shardwell" }
 }
 
-pub fn login(next: &str, refusal: Option<&str>) -> Markup {
+pub fn login(next: &str, refusal: Option<&str>) -> Html {
     let body = html! {
         body.login {
             main.card {
@@ -59,7 +59,7 @@ pub fn login(next: &str, refusal: Option<&str>) -> Markup {
 }
 
 /// `typed` is a text that took work to write, and that a refusal must not lose or part from its `name`.
-pub fn outcome(outcome: Outcome<Markup>, name: &str, typed: &str) -> Markup {
+pub fn outcome(outcome: Outcome<Html>, name: &str, typed: &str) -> Html {
     match outcome {
         Ok(done) => html! { .notice.good role="status" { (done) } },
         Err(problem) => html! {
@@ -71,7 +71,7 @@ pub fn outcome(outcome: Outcome<Markup>, name: &str, typed: &str) -> Markup {
     }
 }
 
-pub fn around(visit: &Visit, Page { section, title, content, refresh_seconds }: Page) -> Markup {
+pub fn around(visit: &Visit, Page { section, title, content, refresh_seconds }: Page) -> Html {
     // A page that only refreshes itself must not take the message that is meant for another tab.
     let outcome = if visit.get("live").is_empty() { visit.session.outcome.lock().take() } else { None };
     let body = html! {

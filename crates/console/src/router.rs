@@ -7,7 +7,7 @@ use http::header::{CONTENT_TYPE, COOKIE, HOST, LOCATION, ORIGIN, SET_COOKIE};
 use http::request::Parts;
 use http::uri::Authority;
 use http::{HeaderName, HeaderValue, Method, Request, Response, StatusCode};
-use maud::Markup;
+use maud::Html;
 use s3::Peer;
 use s3s::Body;
 use seams::Random;
@@ -62,7 +62,7 @@ pub fn reply(status: StatusCode, kind: &'static str, body: impl Into<Body>) -> R
     response
 }
 
-fn page(status: StatusCode, markup: Markup) -> Response<Body> {
+fn page(status: StatusCode, markup: Html) -> Response<Body> {
     reply(status, "text/html; charset=utf-8", markup.into_string())
 }
 

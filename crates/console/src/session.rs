@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use client::Key;
-use maud::Markup;
+use maud::Html;
 use parking_lot::Mutex;
 use seams::Random;
 use tokio::time::Instant;
@@ -19,7 +19,7 @@ pub struct Session {
     /// Every change must bring it. A cookie alone proves little: a page from the S3 port counts as the same site.
     pub token: String,
     /// What the last change came to, until the next page has shown it.
-    pub outcome: Mutex<Option<Markup>>,
+    pub outcome: Mutex<Option<Html>>,
     began: Instant,
 }
 

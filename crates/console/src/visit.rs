@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use client::{ClientError, Store, query};
 use http::StatusCode;
-use maud::{Markup, html};
+use maud::{Html, html};
 use serde::de::DeserializeOwned;
 
 use crate::session::Session;
@@ -88,7 +88,7 @@ impl Visit {
     }
 
     /// Posts `action`, and comes back here. What is fixed goes in its URL, since browsers change line ends in fields.
-    pub fn form(&self, action: &str, fixed: &[(&str, &str)], question: Option<&str>, content: Markup) -> Markup {
+    pub fn form(&self, action: &str, fixed: &[(&str, &str)], question: Option<&str>, content: Html) -> Html {
         let url = format!("/act?{}", query(&[&[("action", action)], fixed].concat()));
         html! {
             form method="post" action=(url) data-confirm=[question] {
@@ -99,12 +99,12 @@ impl Visit {
         }
     }
 
-    pub fn button(&self, label: &str, action: &str, fixed: &[(&str, &str)]) -> Markup {
+    pub fn button(&self, label: &str, action: &str, fixed: &[(&str, &str)]) -> Html {
         self.form(action, fixed, None, html! { button.quiet { (label) } })
     }
 
     /// Asks `question` first.
-    pub fn risky_button(&self, label: &str, action: &str, fixed: &[(&str, &str)], question: &str) -> Markup {
+    pub fn risky_button(&self, label: &str, action: &str, fixed: &[(&str, &str)], question: &str) -> Html {
         self.form(action, fixed, Some(question), html! { button.quiet.risky { (label) } })
     }
 }

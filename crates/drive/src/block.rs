@@ -21,7 +21,7 @@ impl Stamp {
 
     /// Writes the checksums of whole `blocks`, the first of which has the number `first`.
     pub fn seal(self, first: u32, blocks: &mut [u8]) {
-        for (number, block) in (first..).zip(blocks.chunks_exact_mut(BLOCK_BYTES)) {
+        for (number, block) in (first..).zip(blocks.as_chunks_mut::<BLOCK_BYTES>().0) {
             let (payload, checksum) = block.split_at_mut(PAYLOAD_BYTES);
             checksum.copy_from_slice(&self.checksum(number, payload));
         }

@@ -62,7 +62,7 @@ impl DriveId {
 
 impl Identity {
     fn checksum(&self) -> String {
-        format!("{:016x}", crc_fast::crc64_nvme(&postcard::to_stdvec(self).expect("an identity is plain data")))
+        format!("{:016x}", crc_fast::crc64_nvme(&postcard::to_vec(self).expect("an identity is plain data")))
     }
 
     pub(crate) fn encode(&self) -> Vec<u8> {

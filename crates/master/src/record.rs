@@ -13,7 +13,7 @@ use crate::keys;
 pub const FORMAT: u32 = 3;
 
 pub fn encode(record: &impl Serialize) -> Vec<u8> {
-    postcard::to_extend(record, Vec::with_capacity(256)).expect("records are plain data")
+    postcard::serialize_with_flavor(record, Vec::with_capacity(256)).expect("records are plain data")
 }
 
 /// Also reads a record's first fields alone, given a type that has only those.

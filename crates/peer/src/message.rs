@@ -47,7 +47,7 @@ pub trait Service: Send + Sync {
 
 impl Message {
     pub fn of(head: &impl Serialize) -> Self {
-        Self::encoded(postcard::to_extend(head, Vec::with_capacity(128)).expect("messages are plain data"))
+        Self::encoded(postcard::serialize_with_flavor(head, Vec::with_capacity(128)).expect("messages are plain data"))
     }
 
     pub fn encoded(head: impl Into<Bytes>) -> Self {

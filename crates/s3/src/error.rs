@@ -5,6 +5,8 @@ use std::fmt::Display;
 use chunks::{Overloaded, ReadError, WriteError};
 use http::StatusCode;
 use master::{MasterError, Unsatisfiable, Waiting};
+use s3s::stream::aws_chunked_stream::AwsChunkedStreamError;
+use s3s::stream::upload_stream::UploadStreamError;
 use s3s::{S3Error, S3ErrorCode as Code, S3Result, StdError};
 
 pub fn error(code: Code, message: impl Display) -> S3Error {
@@ -112,13 +114,12 @@ impl IntoS3 for Unsatisfiable {
     }
 }
 
-/// An error from a body that s3s checks as it streams. Its types are private, which leaves only their text.
+/// An error from a body that s3s checks as it streams.
 impl IntoS3 for StdError {
     fn into_s3(self) -> S3Error {
-        let text = self.to_string();
-        if text.ends_with("SignatureMismatch") {
+        if let Some(AwsChunkedStreamError::SignatureMismatch) = self.downcast_ref() {
             error(Code::SignatureDoesNotMatch, "a chunk or trailer of the body does not match its signature")
-        } else if text.ends_with("Sha256Mismatch") {
+        } else if let Some(UploadStreamError::Sha256Mismatch) = self.downcast_ref() {
             payload_hash_mismatch()
         } else {
             error(Code::IncompleteBody, "the body is cut short, or its aws-chunked encoding is malformed")

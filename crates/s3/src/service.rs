@@ -17,7 +17,7 @@ use s3s::{Body, S3Error, S3ErrorCode, S3Result};
 use seams::{Clock, Seams};
 use tokio::time::Instant;
 
-use crate::admission::{Domains, Gate, Peer, Visit, slash};
+use crate::admission::{Domains, Gate, Peer, Visit, version2};
 use crate::calls::{self, AdminApi, Calls};
 use crate::error::not_implemented;
 use crate::guard::{BodyBudget, BodyWatch, check_signature};
@@ -67,7 +67,12 @@ impl Service {
         let mut settings = S3Config::default();
         settings.xml_max_body_size = limits::XML_BYTES as usize;
         settings.presigned_url_max_skew_time_secs = limits::CLOCK_SKEW.as_secs() as u32;
-        // Forms are not for s3s. If one did get there, it would be held in memory before anyone is let in.
+        // The operations have their own limits, and name them.
+        (settings.put_object_max_size, settings.custom_route_max_body_size) = (None, None);
+        settings.normalize_content_length = false;
+        // Signature Version 2 does not cover `x-id`.
+        settings.operation_id_routing = false;
+        // Forms are not for s3s. If one did get there, it could be held in memory before anyone is let in.
         (settings.post_object_max_file_size, settings.form_max_fields_size) = (0, 0);
         let root = Credential { secret: root.password.clone(), caller: Caller::root(root.user.clone()), expires: None };
         let (gateway, domains) = (Arc::new(Gateway { node, root: Arc::new(root), region, random }), Domains(domains));
@@ -134,7 +139,7 @@ impl Service {
         Measure { operation, status, received_bytes, sent_bytes, elapsed }: Measure,
         Observed { user, access_key, about, .. }: Observed,
     ) -> Record {
-        let error = response.body().bytes().filter(|_| status >= 400).map(|xml| {
+        let error = response.body().bytes().filter(|xml| status >= 400 && !xml.is_empty()).map(|xml| {
             let [code, message] =
                 ["Code", "Message"].map(|tag| client::element(&String::from_utf8_lossy(&xml), tag).unwrap_or_default());
             // A refusal may repeat an argument that is a secret.
@@ -168,7 +173,7 @@ impl Service {
         check_size(&head)?;
         let ((peer, may_bring_key), now) = (peer.behind(&self.trusted_proxies, &head.headers), self.clock.now());
         // Its failure waits, so that a browser is allowed to see it. And a preflight has a link's query, but is not signed.
-        let checked = check_signature(&mut head, self.gateway.region.as_deref(), now);
+        let checked = check_signature(&mut head, self.gateway.region.as_deref());
         let signing = checked.as_ref().ok().and_then(|&(_, signing)| signing);
         let visit = Arc::new(Visit {
             gateway: self.gateway.clone(),
@@ -206,10 +211,8 @@ impl Service {
                 _ => Err(not_implemented("a POST with the Content-Type of a form to anything but a bucket")),
             };
         }
-        if signing.is_some_and(|signing| !signing.is_version_4)
-            && matches!(self.domains.target(&head), Some((_, false)))
-        {
-            Box::pin(visit.scope(slash::add_if_signed(&self.s3s, &mut head))).await;
+        if signing.is_some_and(|signing| !signing.is_version_4) {
+            Box::pin(version2::check(&visit, &self.domains, &mut head)).await?;
         }
         visit.scope(self.s3s.call(Request::from_parts(head, body))).await.map_err(|_| S3ErrorCode::InternalError.into())
     }

@@ -8,7 +8,7 @@ use std::path::Path;
 pub fn pack(root: &Path, names: &[&str]) -> Vec<u8> {
     let mut entries = Vec::new();
     names.iter().for_each(|name| add(root, name, &mut entries));
-    lz4_flex::compress_prepend_size(&entries)
+    lz4_flex::block::compress_prepend_size(&entries)
 }
 
 fn add(root: &Path, name: &str, entries: &mut Vec<u8>) {
@@ -24,7 +24,7 @@ fn add(root: &Path, name: &str, entries: &mut Vec<u8>) {
 }
 
 pub fn unpack(archive: &[u8], root: &Path) {
-    let entries = lz4_flex::decompress_size_prepended(archive).unwrap();
+    let entries = lz4_flex::block::decompress_size_prepended(archive).unwrap();
     let (mut rest, mut line) = (entries.as_slice(), String::new());
     while rest.read_line(&mut line).unwrap() > 0 {
         let [name, length, kept] = Vec::from_iter(line.split_whitespace())[..] else { panic!("{line:?} is no entry") };

@@ -108,7 +108,7 @@ impl LiveIndex {
 
     pub async fn apply(self: &Arc<Self>, mut batch: Batch, progress: Option<&Progress>) -> Option<()> {
         if let Some(progress) = progress {
-            batch.put(PROGRESS_KEY, &postcard::to_stdvec(progress).expect("progress is plain data"));
+            batch.put(PROGRESS_KEY, &postcard::to_vec(progress).expect("progress is plain data"));
         }
         self.run(move |live| live.index.apply(&batch)).await
     }

@@ -1,7 +1,7 @@
 //! One page of a bucket's keys, with slashes taken for folders.
 
 use client::{Listing, Marker};
-use maud::{Markup, html};
+use maud::{Html, html};
 
 use super::Page;
 use crate::parts::{bytes, instant, table};
@@ -14,7 +14,7 @@ pub fn folder_of(key: &str) -> &str {
     key.rfind('/').map_or("", |slash| &key[..=slash])
 }
 
-pub fn trail(bucket: &str, folder: &str) -> Markup {
+pub fn trail(bucket: &str, folder: &str) -> Html {
     let ends = folder.match_indices('/').map(|(slash, _)| slash + 1);
     html! {
         nav.trail aria-label="Folders" {

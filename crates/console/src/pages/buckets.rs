@@ -3,7 +3,7 @@
 use admin::{BucketReport, ReplicationReport};
 use client::element;
 use http::Method;
-use maud::{Markup, html};
+use maud::{Html, html};
 
 use super::{Page, browser, or_why_not, overview};
 use crate::parts::{bytes, card, editor, field, table, time};
@@ -48,7 +48,7 @@ fn exactly(size: u64) -> String {
     format!("{} {name}", size / unit)
 }
 
-async fn storage(visit: &Visit, bucket: &[(&str, &str)]) -> Outcome<Markup> {
+async fn storage(visit: &Visit, bucket: &[(&str, &str)]) -> Outcome<Html> {
     let own: BucketReport = visit.admin("bucket-set", bucket).await?;
     let one = |label, name, value: Option<String>, example| {
         visit.form(
@@ -70,7 +70,7 @@ async fn storage(visit: &Visit, bucket: &[(&str, &str)]) -> Outcome<Markup> {
     })
 }
 
-async fn versioning(visit: &Visit, bucket: &str) -> Outcome<Markup> {
+async fn versioning(visit: &Visit, bucket: &str) -> Outcome<Html> {
     let status = element(&visit.store.call(Method::GET, bucket, "", &[("versioning", "")]).text().await?, "Status");
     let (text, label, next) = match status.as_deref() {
         Some("Enabled") => ("On: every write and delete adds a version.", "Suspend", "Suspended"),
@@ -82,7 +82,7 @@ async fn versioning(visit: &Visit, bucket: &str) -> Outcome<Markup> {
     )
 }
 
-async fn policy(visit: &Visit, bucket: &str) -> Outcome<Markup> {
+async fn policy(visit: &Visit, bucket: &str) -> Outcome<Html> {
     let text = match visit.store.call(Method::GET, bucket, "", &[("policy", "")]).text().await {
         Err(error) if error.code() == "NoSuchBucketPolicy" => String::new(),
         text => text?,

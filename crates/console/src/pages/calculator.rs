@@ -1,6 +1,6 @@
 use bytesize::ByteSize;
 use erasure::{Hardware, Margin, Plan};
-use maud::{Markup, html};
+use maud::{Html, html};
 
 use super::Page;
 use crate::parts::{bytes, card, counted, field, sentence, table};
@@ -30,7 +30,7 @@ fn plan([nodes, drives, size, zones, set]: [&str; 5]) -> Result<Plan, String> {
     hardware.plan().map_err(|refusal| refusal.to_string())
 }
 
-fn choices(plan: &Plan) -> Markup {
+fn choices(plan: &Plan) -> Html {
     let margin = |Margin { drives, nodes, zones }| html! { (drives) " / " (nodes) " / " (zones) };
     let rows = html! {
         @for own in &plan.options {

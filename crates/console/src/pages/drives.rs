@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use admin::{DriveReport, StatusReport};
-use maud::{Markup, html};
+use maud::{Html, html};
 
 use super::Page;
 use crate::parts::{badge, bytes, card, table, tone};
@@ -17,7 +17,7 @@ fn set_of(drive: &DriveReport) -> String {
     if drive.pool == 0 { "–".into() } else { format!("{}.{}", drive.pool, drive.set) }
 }
 
-pub fn map(status: &StatusReport) -> Markup {
+pub fn map(status: &StatusReport) -> Html {
     let mut zones: BTreeMap<&str, BTreeMap<&str, Vec<&DriveReport>>> = BTreeMap::new();
     for node in &status.nodes {
         zones.entry(&node.zone).or_default().entry(&node.node).or_default();

@@ -1,7 +1,7 @@
 //! One file for each section of the console.
 
 use http::StatusCode;
-use maud::{Markup, html};
+use maud::{Html, html};
 
 use crate::parts::sentence;
 use crate::visit::{Outcome, Problem, Visit};
@@ -22,12 +22,12 @@ pub struct Page {
     /// The path of its place in the menu.
     pub section: &'static str,
     pub title: String,
-    pub content: Markup,
+    pub content: Html,
     pub refresh_seconds: Option<u32>,
 }
 
 impl Page {
-    fn new(section: &'static str, title: &str, content: Markup) -> Self {
+    fn new(section: &'static str, title: &str, content: Html) -> Self {
         Self { section, title: title.into(), content, refresh_seconds: None }
     }
 
@@ -65,6 +65,6 @@ pub fn of_problem(Problem { status, message, .. }: &Problem) -> Page {
 }
 
 /// For one part of a page, which the visitor may not be allowed to see.
-fn or_why_not(part: Outcome<Markup>) -> Markup {
+fn or_why_not(part: Outcome<Html>) -> Html {
     part.unwrap_or_else(|problem| html! { p.empty { (sentence(&problem.message)) } })
 }

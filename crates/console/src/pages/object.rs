@@ -3,7 +3,7 @@
 use admin::{ExtentReport, ObjectReport};
 use client::{Listing, Marker};
 use http::{HeaderMap, Method};
-use maud::{Markup, html};
+use maud::{Html, html};
 
 use super::{Page, browser, drives, or_why_not};
 use crate::parts::{bytes, card, counted, facts, instant, number, table, tone};
@@ -14,7 +14,7 @@ const CHUNKS_SHOWN: usize = 12;
 const LINK_LIVES: [(u64, &str); 3] = [(3600, "1 hour"), (86_400, "1 day"), (604_800, "7 days")];
 const NOT_SHOWN: [&str; 4] = ["content-length", "accept-ranges", "x-amz-request-id", "x-amz-tagging-count"];
 
-async fn details(visit: &Visit, bucket: &str, key: &str, headers: &HeaderMap) -> Markup {
+async fn details(visit: &Visit, bucket: &str, key: &str, headers: &HeaderMap) -> Html {
     let text = |value: &http::HeaderValue| String::from_utf8_lossy(value.as_bytes()).into_owned();
     let size = headers.get("content-length").and_then(|size| text(size).parse().ok()).unwrap_or(0);
     let mut rows = vec![("size", html! { (bytes(size)) @if size >= 1024 { " (" (number(size)) " bytes)" } })];
@@ -45,7 +45,7 @@ async fn details(visit: &Visit, bucket: &str, key: &str, headers: &HeaderMap) ->
     }
 }
 
-fn shards(extent: &ExtentReport) -> Markup {
+fn shards(extent: &ExtentReport) -> Html {
     let is_coded = extent.layout.contains('+');
     html! {
         p.node { "Chunk " code { (extent.chunk) } ", " (extent.layout) " in set " (extent.pool) "." (extent.set) }
@@ -61,7 +61,7 @@ fn shards(extent: &ExtentReport) -> Markup {
     }
 }
 
-async fn layout(visit: &Visit, bucket: &str, key: &str) -> Outcome<Markup> {
+async fn layout(visit: &Visit, bucket: &str, key: &str) -> Outcome<Html> {
     let mut chunks = visit.admin::<ObjectReport>("object-info", &[("bucket", bucket), ("key", key)]).await?.parts;
     chunks.sort_by_key(|extent| (extent.shards.iter().all(|shard| shard.state == "ok"), extent.chunk.clone()));
     chunks.dedup_by(|one, other| one.chunk == other.chunk);
@@ -75,7 +75,7 @@ async fn layout(visit: &Visit, bucket: &str, key: &str) -> Outcome<Markup> {
 }
 
 /// `None` if the bucket has never had versioning, or the key has no version.
-async fn versions(visit: &Visit, bucket: &str, key: &str) -> Outcome<Option<Markup>> {
+async fn versions(visit: &Visit, bucket: &str, key: &str) -> Outcome<Option<Html>> {
     let after = visit.get("after");
     let marker = Marker { key: if after.is_empty() { "" } else { key }.into(), token: after.into() };
     let listing = Listing { bucket, prefix: key, delimiter: "", with_versions: true, limit: PAGE_VERSIONS };

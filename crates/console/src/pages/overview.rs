@@ -2,7 +2,7 @@
 
 use admin::{ReplicationReport, StatusReport};
 use erasure::Margin;
-use maud::{Markup, html};
+use maud::{Html, html};
 
 use super::{Page, drives};
 use crate::parts::{badge, bytes, card, counted, duration, number, sentence, table, time};
@@ -40,7 +40,7 @@ fn verdict(status: &StatusReport) -> (&'static str, &'static str, String) {
     }
 }
 
-fn margin(title: &str, margin: Option<Margin>, is_cluster: bool) -> Markup {
+fn margin(title: &str, margin: Option<Margin>, is_cluster: bool) -> Html {
     html! {
         section.card.figure {
             h2 { (title) }
@@ -56,7 +56,7 @@ fn margin(title: &str, margin: Option<Margin>, is_cluster: bool) -> Markup {
     }
 }
 
-fn figures(status: &StatusReport) -> Markup {
+fn figures(status: &StatusReport) -> Html {
     let (is_cluster, used) = (status.nodes.len() > 1, status.capacity_bytes.saturating_sub(status.free_bytes));
     html! {
         .figures {
@@ -77,7 +77,7 @@ fn figures(status: &StatusReport) -> Markup {
     }
 }
 
-pub fn work(visit: &Visit, status: &StatusReport) -> Markup {
+pub fn work(visit: &Visit, status: &StatusReport) -> Html {
     let rows = html! {
         @for work in &status.work {
             tr {
@@ -116,7 +116,7 @@ pub fn work(visit: &Visit, status: &StatusReport) -> Markup {
     card("Repair and other work", content)
 }
 
-pub fn replication<'a>(visit: &Visit, all: impl Iterator<Item = &'a ReplicationReport>) -> Markup {
+pub fn replication<'a>(visit: &Visit, all: impl Iterator<Item = &'a ReplicationReport>) -> Html {
     let rows = html! {
         @for own in all {
             tr {

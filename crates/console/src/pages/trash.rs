@@ -1,7 +1,7 @@
 //! Deleted and overwritten objects.
 
 use admin::TrashEntry;
-use maud::{Markup, html};
+use maud::{Html, html};
 
 use super::{Page, or_why_not};
 use crate::parts::{bytes, field, table, time};
@@ -9,7 +9,7 @@ use crate::visit::{Outcome, Visit, link};
 
 const PAGE_ENTRIES: usize = 100;
 
-async fn entries(visit: &Visit, bucket: &str, prefix: &str) -> Outcome<Markup> {
+async fn entries(visit: &Visit, bucket: &str, prefix: &str) -> Outcome<Html> {
     let scope = [("bucket", bucket), ("key", prefix)];
     let after = ["after-key", "after-serial"].map(|name| (name, visit.get(name)));
     let arguments = Vec::from_iter(scope.into_iter().chain(after.into_iter().filter(|(_, value)| !value.is_empty())));

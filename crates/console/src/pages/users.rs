@@ -2,13 +2,13 @@
 
 use admin::{GroupEntry, KeyEntry, UserEntry};
 use http::StatusCode;
-use maud::{Markup, html};
+use maud::{Html, html};
 
 use super::Page;
 use crate::parts::{badge, card, choice, field, table, time};
 use crate::visit::{Outcome, Problem, Visit, link};
 
-fn state(user: &UserEntry) -> Markup {
+fn state(user: &UserEntry) -> Html {
     badge(if user.enabled { "enabled" } else { "disabled" })
 }
 
@@ -19,7 +19,7 @@ fn holdings(
     own: &[String],
     all: &[String],
     [noun, give, take]: [&str; 3],
-) -> Markup {
+) -> Html {
     let others = Vec::from_iter(all.iter().filter(|name| !own.contains(name)).map(String::as_str));
     html! {
         .row {

@@ -10,7 +10,6 @@ use s3s::auth::{S3Auth, SecretKey};
 use s3s::path::S3Path;
 
 use super::routes::Known;
-use super::slash::Trial;
 use super::{Body, Pass, Route, Visit};
 use crate::error::not_implemented;
 use crate::guard::{self, BodyWatch};
@@ -58,12 +57,9 @@ fn note_subject(visit: &Visit, request: &S3AccessContext<'_>) {
 #[async_trait]
 impl S3Access for Gate {
     async fn check(&self, request: &mut S3AccessContext<'_>) -> S3Result {
-        if request.extensions_mut().get::<Trial>().is_some() {
-            return Err(Trial::passed());
-        }
         let (visit, name) = (Visit::current(), request.s3_op().name());
         let route = Route::named(name).ok_or_else(|| not_implemented(name))?;
-        let credential = request.credentials().and(visit.claimed.get()).cloned();
+        let credential = visit.claimed.get().cloned();
         visit.name(route.name, credential.as_deref());
         if visit.is_watched {
             note_subject(&visit, request);

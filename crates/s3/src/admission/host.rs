@@ -18,10 +18,14 @@ impl Domains {
         bucket?.strip_suffix('.').map(Into::into)
     }
 
+    pub fn bucket_of_host(&self, request: &Parts) -> Option<String> {
+        self.bucket_in(request.headers.get(HOST)?.to_str().ok()?)
+    }
+
     /// The bucket, and whether the path goes on to a key. For the requests that s3s does not route.
     pub fn target(&self, request: &Parts) -> Option<(String, bool)> {
         let path = request.uri.path().strip_prefix('/')?;
-        match request.headers.get(HOST).and_then(|host| self.bucket_in(host.to_str().ok()?)) {
+        match self.bucket_of_host(request) {
             Some(bucket) => Some((bucket, !path.is_empty())),
             None => {
                 let (bucket, key) = path.split_once('/').unwrap_or((path, ""));

@@ -8,7 +8,7 @@ mod host;
 mod pass;
 mod peer;
 mod routes;
-pub mod slash;
+pub mod version2;
 mod visit;
 
 pub use gate::Gate;

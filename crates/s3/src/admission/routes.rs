@@ -104,8 +104,8 @@ routes! {
     PutPublicAccessBlock PutBucketPublicAccessBlock AtOnce ["publicAccessBlock"] BLOCKS;
     DeletePublicAccessBlock PutBucketPublicAccessBlock AtOnce ["publicAccessBlock"] Streamed;
 
-    // s3s takes RenameObject for PutObject.
-    PutObject PutObject AsNew ["renameObject"] Streamed;
+    PutObject PutObject AsNew [] Streamed;
+    RenameObject PutObject AsNew ["renameObject"] Streamed;
     CopyObject PutObject AsNew [] Streamed;
     GetObject GetObject WithObject [] Streamed;
     HeadObject GetObject WithObject [] Streamed;
@@ -130,7 +130,7 @@ routes! {
     ListParts ListMultipartUploadParts AtOnce [] Streamed;
 }
 
-/// As s3s names them. POST forms, RenameObject and AssumeRole come on top.
+/// As s3s names them. POST forms and AssumeRole come on top.
 pub fn operation_names() -> impl Iterator<Item = &'static str> {
     ROUTES.iter().map(|route| route.name)
 }

@@ -1,4 +1,4 @@
-//! POST forms. s3s would hold the whole file in memory before anyone is let in, so these never reach it.
+//! POST forms. s3s may hold the whole file in memory before anyone is let in, so these never reach it.
 
 use std::sync::Arc;
 

@@ -3,7 +3,6 @@
 use access::SignedIn;
 use http::Method;
 use http::request::Parts;
-use seams::Timestamp;
 
 use super::head;
 use crate::admission::{Route, operation_names};
@@ -16,8 +15,8 @@ fn parameters(head: &Parts) -> Vec<(String, String)> {
 /// Under Version 4 no header that matters is unsigned, and no link lasts too long. No framing is stored as content.
 pub fn signature(bytes: &[u8]) -> bool {
     let Some(sent) = head(bytes) else { return false };
-    let (mut checked, now) = (sent.clone(), Timestamp::from_millis(1_800_000_000_000));
-    let Ok((framing, signing)) = check_signature(&mut checked, Some("here"), now) else { return false };
+    let mut checked = sent.clone();
+    let Ok((framing, signing)) = check_signature(&mut checked, Some("here")) else { return false };
     let query = parameters(&sent);
     let parameter = |name| query.iter().find(|(own, _)| own == name).map(|(_, value)| value.as_str());
     let header = |name| sent.headers.get(name).map(|value| String::from_utf8_lossy(value.as_bytes()));

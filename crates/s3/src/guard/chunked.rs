@@ -1,5 +1,5 @@
-//! Following an aws-chunked body's framing ahead of s3s, which holds each chunk whole and takes a body that stops
-//! between two chunks for a complete one.
+//! Following an aws-chunked body's framing ahead of s3s, which holds each signed chunk whole and reads at most
+//! eight digits of a size.
 
 use bytes::Bytes;
 use s3s::{S3Error, S3ErrorCode as Code, S3Result};
@@ -91,7 +91,6 @@ impl Reframer {
                 return Err(error(Code::InvalidRequest, message));
             }
             output(Output::Holds(size));
-            // s3s reads at most eight digits of a size, so it is given ours and not the client's.
             output(Output::Bytes(format!("{size:x}{extension}\r\n").into()));
         } else if size == 0 {
             output(Output::Bytes(Bytes::from_static(b"0\r\n")));

@@ -21,7 +21,7 @@ const LISTING_PARAMETERS: [&str; 9] = [
     "upload-id-marker",
     "version-id-marker",
 ];
-const SIGNATURE_V2_PARAMETERS: [&str; 3] = ["AWSAccessKeyId", "Expires", "Signature"];
+const SIGNATURE_V2_PARAMETERS: [&str; 2] = ["AWSAccessKeyId", "Expires"];
 /// Signature Version 2 does not cover these, so a link for a plain GET or PUT would do for them.
 const UNSIGNED_IN_V2: [&str; 7] =
     ["attributes", "encryption", "legal-hold", "ownershipControls", "policyStatus", "publicAccessBlock", "retention"];
@@ -44,8 +44,9 @@ pub fn check_headers(operation: &str, headers: &HeaderMap) -> S3Result {
         let Some(rest) = name.strip_prefix("x-amz-") else { continue };
         let feature = match rest {
             "write-offset-bytes" if operation != "PutObject" => "appending with this operation",
-            "rename-source" if operation != "PutObject" => "renaming with this operation",
+            "rename-source" if operation != "RenameObject" => "renaming with this operation",
             "website-redirect-location" => "website hosting",
+            "bucket-namespace" if headers[name] != "global" => "a namespace for each account",
             "mfa" => "MFA delete",
             "if-match-initiated-time" => "a conditional abort",
             "server-side-encryption-context" => "an encryption context",

@@ -21,8 +21,8 @@ pub fn check_shape(xml: &[u8], known: &[&str]) -> S3Result {
             }
             Ok(Event::Start(start)) => {
                 depth += 1;
-                let is_unknown = depth == 2 && !known.iter().any(|name| name.as_bytes() == start.name().as_ref());
-                opened = is_unknown.then(|| String::from_utf8_lossy(start.name().as_ref()).chars().take(64).collect());
+                let is_unknown = depth == 2 && !known.contains(&start.name().as_ref());
+                opened = is_unknown.then(|| start.name().as_ref().chars().take(64).collect());
             }
             Ok(Event::Eof) | Err(_) => {
                 return unknown.map_or(Ok(()), |name| Err(not_implemented(format!("the element {name:?}"))));

@@ -1,18 +1,16 @@
-//! Checks on what a signature covers. s3s checks the signature itself.
+//! Checks on what a signature covers. The signature itself is checked later.
 
 use std::collections::BTreeSet;
-use std::time::SystemTime;
 
 use access::{SignedIn, Signing};
 use http::header::{AUTHORIZATION, CONTENT_LENGTH};
 use http::request::Parts;
 use http::{HeaderName, HeaderValue};
-use s3s::dto::{Timestamp, TimestampFormat};
 use s3s::{S3ErrorCode as Code, S3Result};
 
 use super::chunked::Framing;
 use crate::error::{error, not_implemented};
-use crate::{checksum, conditions, limits};
+use crate::{checksum, limits};
 
 const CONTENT_SHA256: &str = "x-amz-content-sha256";
 
@@ -21,11 +19,7 @@ fn text(request: &Parts, name: impl http::header::AsHeaderName) -> Option<&str> 
 }
 
 /// Returns how the body is framed, and how the request is signed.
-pub fn check_signature(
-    request: &mut Parts,
-    region: Option<&str>,
-    now: seams::Timestamp,
-) -> S3Result<(Framing, Option<Signing>)> {
+pub fn check_signature(request: &mut Parts, region: Option<&str>) -> S3Result<(Framing, Option<Signing>)> {
     let query = request.uri.query().unwrap_or_default().as_bytes();
     let query: Vec<(String, String)> = form_urlencoded::parse(query).into_owned().collect();
     let parameter = |name: &str| query.iter().find(|(key, _)| key == name).map(|(_, value)| value.as_str());
@@ -54,12 +48,11 @@ pub fn check_signature(
         };
         return Ok((framing, Some(Signing { is_version_4: true, place: SignedIn::Header })));
     }
-    if authorization.starts_with("AWS ") {
-        check_v2_date(request, now)?;
-    } else if !authorization.is_empty() {
-        return Err(error(Code::InvalidArgument, "the Authorization header is of neither Signature Version 4 nor 2"));
-    } else if ways[2] {
+    if ways[2] && authorization.is_empty() {
         return Err(error(Code::AccessDenied, "the Authorization header is empty"));
+    }
+    if ways[2] && !authorization.starts_with("AWS ") {
+        return Err(error(Code::InvalidArgument, "the Authorization header is of neither Signature Version 4 nor 2"));
     }
     if is_presigned {
         check_coverage(request, parameter("X-Amz-SignedHeaders"), parameter("X-Amz-Credential"), region)?;
@@ -76,7 +69,7 @@ pub fn check_signature(
     }
     let place = if ways[2] { SignedIn::Header } else { SignedIn::Query };
     let signing = ways.contains(&true).then_some(Signing { is_version_4: is_presigned, place });
-    // Under Version 2, s3s signs a subresource only if it is there once, and yet routes by it.
+    // Under Version 2 a subresource is signed only if it is there once, and yet s3s routes by it.
     if signing.is_some() && !is_presigned && BTreeSet::from_iter(query.iter().map(|(name, _)| name)).len() < query.len()
     {
         return Err(error(Code::InvalidArgument, "a query parameter is given twice"));
@@ -119,19 +112,6 @@ pub fn check_region(credential: Option<&str>, region: Option<&str>) -> S3Result 
         )),
         _ => Ok(()),
     }
-}
-
-/// s3s would honour a Signature Version 2 header for ever.
-fn check_v2_date(request: &Parts, now: seams::Timestamp) -> S3Result {
-    let date = text(request, "x-amz-date").or_else(|| text(request, "date")).unwrap_or_default();
-    let date = Timestamp::parse(TimestampFormat::HttpDate, &date.replace("+0000", "GMT"));
-    let date = date.map_err(|_| error(Code::AccessDenied, "the request has no valid Date or x-amz-date"))?;
-    if conditions::seconds(&date).abs_diff(conditions::seconds(&SystemTime::from(now).into()))
-        > limits::CLOCK_SKEW.as_secs()
-    {
-        return Err(error(Code::RequestTimeTooSkewed, "the request's time is over 15 minutes from the server's"));
-    }
-    Ok(())
 }
 
 /// Whether a query parameter, in lower case, stands for an `x-amz-*` header.

@@ -60,7 +60,9 @@ pub async fn create(call: Call<'_>, input: CreateBucketInput) -> Reply<CreateBuc
         {
             Err(error(Code::BucketAlreadyExists, "another user has a bucket of this name"))
         }
-        outcome => outcome.s3().map(|()| S3Response::new(CreateBucketOutput { location: Some(format!("/{name}")) })),
+        outcome => outcome
+            .s3()
+            .map(|()| S3Response::new(CreateBucketOutput { location: Some(format!("/{name}")), bucket_arn: None })),
     }
 }
 
@@ -104,6 +106,7 @@ pub async fn list(call: Call<'_>, input: ListBucketsInput) -> Reply<ListBucketsO
         name: Some(bucket.name.clone()),
         creation_date: metadata::timestamp(bucket.created),
         bucket_region: Some(call.gateway.region_of(bucket).into()),
+        bucket_arn: None,
     });
     let (buckets, owner) = (Some(listed.collect()), Some(call.owner(call.pass.user()).await?));
     Ok(S3Response::new(ListBucketsOutput { buckets, continuation_token, owner, prefix }))

@@ -11,7 +11,7 @@ use super::multipart::{check_continuation, upload_name};
 use super::put::present;
 use super::{Call, Reply};
 use crate::checksum::{self, ChecksumFields};
-use crate::error::{IntoS3, OrS3, error};
+use crate::error::{IntoS3, OrS3, error, not_implemented};
 use crate::{conditions, encryption, limits, metadata, xml};
 
 fn md5_of(listed: &CompletedPart) -> Option<[u8; 16]> {
@@ -22,6 +22,13 @@ fn md5_of(listed: &CompletedPart) -> Option<[u8; 16]> {
 fn choose<'a>(listed: &mut [CompletedPart], uploaded: &'a [Part]) -> S3Result<Vec<&'a Part>> {
     if !listed.is_sorted_by(|a, b| a.part_number < b.part_number) {
         return Err(error(Code::InvalidPartOrder, "the parts are not listed in ascending order"));
+    }
+    let has_other_checksum = |part: &CompletedPart| {
+        let xxhashes = [&part.checksum_xxhash3, &part.checksum_xxhash64, &part.checksum_xxhash128];
+        xxhashes.into_iter().chain([&part.checksum_md5, &part.checksum_sha512]).any(Option::is_some)
+    };
+    if listed.iter().any(has_other_checksum) {
+        return Err(not_implemented("a part's checksum by MD5, SHA-512 or xxHash"));
     }
     let find = |listed: &mut CompletedPart| {
         let number = listed.part_number.unwrap_or(0);

@@ -105,6 +105,7 @@ operations! {
     put_bucket_notification_configuration(PutBucketNotificationConfigurationInput) -> PutBucketNotificationConfigurationOutput =
         notifications::put;
     put_object(PutObjectInput) -> PutObjectOutput = put::put;
+    rename_object(RenameObjectInput) -> RenameObjectOutput = rename::rename;
     get_object(GetObjectInput) -> GetObjectOutput = get::get;
     head_object(HeadObjectInput) -> HeadObjectOutput = get::head;
     get_object_attributes(GetObjectAttributesInput) -> GetObjectAttributesOutput = attributes::get;

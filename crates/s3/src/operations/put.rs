@@ -7,7 +7,7 @@ use master::{Checksum, Event, MasterError, Name, Object, Selection, Which};
 use s3s::dto::{PutObjectInput, PutObjectOutput, StreamingBlob};
 use s3s::{S3ErrorCode as Code, S3Response, S3Result};
 
-use super::{Call, Draft, Reply, append, rename};
+use super::{Call, Draft, Reply, append};
 use crate::checksum::{Claims, Hasher};
 use crate::error::{OrS3, error};
 use crate::{conditions, limits, metadata};
@@ -64,9 +64,6 @@ pub fn check_upload_size(length: u64) -> S3Result {
 pub async fn put(call: Call<'_>, input: PutObjectInput) -> Reply<PutObjectOutput> {
     let PutObjectInput { body, bucket, key, write_offset_bytes, .. } = input;
     let name = Name { bucket, key };
-    if rename::is_asked(&call) {
-        return Box::pin(rename::rename(call, name)).await;
-    }
     let (when, payload) = (conditions::of_write(&call.headers), Payload::of(body, &call)?);
     if let Some(offset) = write_offset_bytes {
         return Box::pin(append::append(call, name, offset, payload, when)).await;

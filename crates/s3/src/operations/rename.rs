@@ -1,11 +1,11 @@
-//! RenameObject, which s3s hands over as a PutObject.
+//! RenameObject.
 
 use access::{Action, Subject};
 use http::HeaderMap;
 use http::header::CONTENT_LENGTH;
 use master::{MasterError, Name, ObjectId, Rename, Selection, Token, Which};
 use percent_encoding::percent_decode;
-use s3s::dto::PutObjectOutput;
+use s3s::dto::{RenameObjectInput, RenameObjectOutput};
 use s3s::{S3ErrorCode as Code, S3Response, S3Result};
 
 use super::put::present;
@@ -27,14 +27,6 @@ const CHANGES: [&str; 8] = [
     "tagging",
     "write-offset-bytes",
 ];
-
-fn has_parameter(call: &Call) -> bool {
-    form_urlencoded::parse(call.query().as_bytes()).any(|(name, _)| name == "renameObject")
-}
-
-pub fn is_asked(call: &Call) -> bool {
-    call.headers.contains_key(SOURCE) || has_parameter(call)
-}
 
 /// The source's path as it was sent, and its version.
 fn parse_source(headers: &HeaderMap) -> Option<(&str, Option<&str>)> {
@@ -82,10 +74,10 @@ async fn check_source(call: &Call<'_>, source: &Source) -> S3Result<Option<Objec
     }
 }
 
-pub async fn rename(call: Call<'_>, to: Name) -> Reply<PutObjectOutput> {
-    let (call, headers) = (&call, &call.headers);
-    let usage = || error(Code::InvalidArgument, format!("a rename needs ?renameObject and a URL-encoded {SOURCE}"));
-    let (path, version) = parse_source(headers).filter(|_| has_parameter(call)).ok_or_else(usage)?;
+pub async fn rename(call: Call<'_>, input: RenameObjectInput) -> Reply<RenameObjectOutput> {
+    let (call, headers, to) = (&call, &call.headers, Name { bucket: input.bucket, key: input.key });
+    let usage = || error(Code::InvalidArgument, format!("a rename needs a URL-encoded {SOURCE}"));
+    let (path, version) = parse_source(headers).ok_or_else(usage)?;
     let has_body =
         headers.get(CONTENT_LENGTH).is_some_and(|length| length != "0") || headers.contains_key("transfer-encoding");
     let mut names = headers.keys().filter_map(|name| name.as_str().strip_prefix("x-amz-"));
@@ -112,7 +104,7 @@ pub async fn rename(call: Call<'_>, to: Name) -> Reply<PutObjectOutput> {
             Err(error(Code::NoSuchKey, format!("the source {:?} does not exist", source.name.key)))
         }
         outcome => {
-            let mut response = S3Response::new(PutObjectOutput::default());
+            let mut response = S3Response::new(RenameObjectOutput::default());
             let version = outcome.s3()?.filter(|_| call.bucket().is_versioned()).map(|renamed| renamed.version.id());
             version.inspect(|&id| metadata::add_version(&mut response.headers, id));
             Ok(response)

@@ -78,16 +78,19 @@ pub async fn get_encryption(call: Call<'_>, _: GetBucketEncryptionInput) -> Repl
         };
     let default =
         ServerSideEncryptionByDefault { sse_algorithm: ServerSideEncryption::from_static(kind), kms_master_key_id };
-    let rules = vec![ServerSideEncryptionRule {
-        apply_server_side_encryption_by_default: Some(default),
-        bucket_key_enabled: None,
-    }];
+    let rules =
+        vec![ServerSideEncryptionRule { apply_server_side_encryption_by_default: Some(default), ..Default::default() }];
     let server_side_encryption_configuration = Some(ServerSideEncryptionConfiguration { rules });
     Ok(S3Response::new(GetBucketEncryptionOutput { server_side_encryption_configuration }))
 }
 
 pub async fn put_encryption(call: Call<'_>, input: PutBucketEncryptionInput) -> Reply<PutBucketEncryptionOutput> {
-    let default = only(input.server_side_encryption_configuration.rules)?.apply_server_side_encryption_by_default;
+    let rule = only(input.server_side_encryption_configuration.rules)?;
+    let blocked = rule.blocked_encryption_types.and_then(|blocked| blocked.encryption_type).unwrap_or_default();
+    if blocked.iter().any(|kind| kind.as_str() != EncryptionType::NONE) {
+        return Err(not_implemented("blocking a kind of encryption"));
+    }
+    let default = rule.apply_server_side_encryption_by_default;
     let default = default.ok_or_else(|| malformed("the rule has no ApplyServerSideEncryptionByDefault"))?;
     let key = encryption::managed_key(default.sse_algorithm.as_str(), default.kms_master_key_id.as_deref())?;
     // Now, and not at every upload, is the time to learn that the key cannot be used.
