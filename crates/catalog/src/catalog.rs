@@ -4,7 +4,7 @@ use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
-use drive::DriveId;
+use drive::{DriveId, SetId};
 use openraft::impls::ProgressResponder;
 use peer::NodeName;
 use serde::{Deserialize, Serialize};
@@ -71,9 +71,13 @@ impl Seat {
         !self.is_behind && self.voter.as_ref().is_some_and(|voter| voter.is_writable)
     }
 
-    /// Whether the drive has a mirror or the index.
-    pub fn uses(&self, drive: DriveId) -> bool {
-        self.voter.as_ref().is_some_and(|voter| voter.mirrors.contains(&drive) || voter.index == Some(drive))
+    /// Whether the drive has a mirror or the index, or the list of mirrors counts on it. An absent voter cannot say.
+    pub fn may_need(&self, set: SetId, drive: DriveId) -> bool {
+        self.voter.as_ref().is_none_or(|voter| {
+            voter.mirrors.contains(&drive)
+                || voter.index == Some(drive)
+                || voter.home.as_ref().is_none_or(|home| home.counts(set, drive))
+        })
     }
 }
 

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-use crate::mirrors::Mirrors;
+use crate::mirrors::{Home, Mirrors};
 use crate::raft::{self, Era, LogId, Membership, Network, Raft, Storage, VoterId};
 use crate::tail::Tail;
 use crate::{CatalogError, IndexEngine, Mirroring, OpenError};
@@ -45,6 +45,8 @@ pub struct VoterStatus {
     /// No mirror has all of its log.
     pub has_hole: bool,
     pub wanted: Mirroring,
+    /// Where its list of mirrors is. `None` while that is not settled.
+    pub(crate) home: Option<Home>,
     pub index: Option<DriveId>,
 }
 
@@ -214,6 +216,7 @@ impl Voter {
             is_seated: mirrors.is_seated(),
             mirrors: mirrors.current_drives(),
             wanted: mirrors.wanted(),
+            home: mirrors.home(),
             index: index.drive(),
         }
     }

@@ -18,7 +18,7 @@ regressions! {
     a_drive_whose_adding_is_in_doubt_takes_no_other_drives_place: 205;
     an_entry_that_waits_for_an_index_does_not_keep_mirrors_from_returning: 328, 550, 661;
     a_hole_in_the_only_mirror_is_mended: 608;
-    an_index_with_nowhere_to_go_stays_on_a_leaving_drive: 620, 1510, 1552;
+    an_index_with_nowhere_to_go_stays_on_a_leaving_drive: 620, 1510;
     a_drive_that_turns_up_late_is_used_before_there_is_a_master: 1228;
     a_drain_ends: 1245;
     a_drain_that_ends_during_a_check_is_no_fault: 1480, 2654;
@@ -38,5 +38,6 @@ regressions! {
     the_simulator_lets_a_store_that_opens_read_only_show_its_last_entry: 5097;
     a_drain_leaves_the_catalog_as_safe_as_the_data: 5864;
     a_connection_that_hangs_under_a_living_pulse_is_given_up: 5868;
+    a_drain_waits_for_a_voter_whose_list_is_on_its_drives: 1552;
     the_simulator_never_wipes_the_last_drive: 490;
 }

@@ -37,7 +37,7 @@ impl Home {
         Self { drives: only.len(), only: Some(only), ..self }
     }
 
-    fn counts(&self, set: SetId, drive: DriveId) -> bool {
+    pub(crate) fn counts(&self, set: SetId, drive: DriveId) -> bool {
         set == self.set && !self.leaving.contains(&drive) && self.only.as_ref().is_none_or(|only| only.contains(&drive))
     }
 

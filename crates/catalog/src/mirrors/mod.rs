@@ -68,6 +68,8 @@ struct State {
     files: Files,
     mirrors: Vec<Arc<Mirror>>,
     wanted: Mirroring,
+    /// That of the list which counts, if one does.
+    home: Option<Home>,
 }
 
 impl Mirrors {
@@ -92,7 +94,7 @@ impl Mirrors {
         let (voter, drives) = (u64::from_le_bytes(options.random.bytes()), &options.drives);
         let list =
             MirrorList::blank(voter, drives.peers.name().clone(), birth, wanted.home.clone().within(&drives.online()));
-        Self::new(options, list, State { files: Files::default(), mirrors: vec![], wanted })
+        Self::new(options, list, State { files: Files::default(), mirrors: vec![], wanted, home: None })
     }
 
     /// Finds the newest log. Writes nothing.
@@ -106,7 +108,7 @@ impl Mirrors {
         let files =
             Files::from_names(found.iter().flat_map(|inventory| &inventory.names), tip.ok_or(OpenError::NoMirror)?);
         let wanted = Mirroring { home: list.home.clone(), copies: list.mirrors.len() };
-        Ok(Self::new(options, list, State { files, mirrors, wanted }))
+        Ok(Self::new(options, list, State { files, mirrors, wanted, home: None }))
     }
 
     pub async fn publish_era(&self, era: Era) {
@@ -134,6 +136,10 @@ impl Mirrors {
 
     pub fn wanted(&self) -> Mirroring {
         self.state.lock().wanted.clone()
+    }
+
+    pub fn home(&self) -> Option<Home> {
+        self.state.lock().home.clone()
     }
 
     pub fn want(&self, wanted: Mirroring) {
@@ -195,9 +201,12 @@ impl Mirrors {
         let is_starved = self.state.lock().mirrors.iter().any(|mirror| mirror.is_starved());
         let is_enough = !current.is_empty() && (!is_starved || self.has_all_it_could());
         let is_settled = is_enough && roster.publish(home, ids).await;
+        let mut state = self.state.lock();
+        state.home = is_settled.then(|| roster.home());
         if is_settled {
-            self.state.lock().mirrors.retain(|mirror| current.iter().any(|kept| Arc::ptr_eq(kept, mirror)));
+            state.mirrors.retain(|mirror| current.iter().any(|kept| Arc::ptr_eq(kept, mirror)));
         }
+        drop(state);
         self.is_writable.send_if_modified(|writable| std::mem::replace(writable, is_settled) != is_settled);
         is_settled.then_some(current)
     }

@@ -130,13 +130,13 @@ impl Master {
         // A chunk leaves the leases only by a commit that has put it in the census, so these are read first.
         let leased = self.leased_records().await?;
         let seats = self.catalog.status().seats;
-        let is_needed = |drive: DriveId| {
+        let is_needed = |&Member { set, drive, .. }: &Member| {
             leased.iter().any(|record| record.chunk.shards.iter().any(|shard| shard.drive == drive))
                 || self.census.read().held_by(drive) > 0
-                || seats.iter().any(|seat| seat.uses(drive))
+                || seats.iter().any(|seat| seat.may_need(set, drive))
                 || self.work.has_garbage_on(drive)
         };
-        let is_done = |member: &Member| draining.iter().all(|other| other.set != member.set || !is_needed(other.drive));
+        let is_done = |member: &Member| draining.iter().all(|other| other.set != member.set || !is_needed(other));
         let done: Vec<DriveId> = draining.iter().filter(|member| is_done(member)).map(|member| member.drive).collect();
         if done.is_empty() {
             return Ok(());
