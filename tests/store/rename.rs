@@ -25,8 +25,8 @@ async fn rename_object_obeys_its_conditions() {
     s3.rename("taken", "taken").await.expect_error(400, "InvalidRequest");
     s3.rename(&source, "taken").body("x").await.expect_error(400, "InvalidRequest");
     s3.rename(&source, &"k".repeat(1025)).await.expect_error(400, "KeyTooLongError");
-    s3.call("PUT /bucket/taken?renameObject").await.expect_error(400, "InvalidArgument");
-    s3.object("PUT", "taken").header("x-amz-rename-source", &source).await.expect_error(400, "InvalidArgument");
+    s3.call("PUT /bucket/taken?renameObject").await.expect_error(400, "InvalidRequest");
+    s3.object("PUT", "taken").header("x-amz-rename-source", &source).await.expect_error(501, "NotImplemented");
     assert_eq!(s3.get("taken").await.text(), "taken");
 
     let rename = |to| s3.rename(&source, to).header("if-match", etag_of(b"taken")).header("x-amz-client-token", "once");

@@ -79,7 +79,7 @@ const REQUESTS: &[(&str, &str, &str)] = &[
     ("DeletePublicAccessBlock", "DELETE /bucket?publicAccessBlock", ""),
     ("PutObject", "PUT /bucket/new", ""),
     ("PutObject", "PUT /bucket/log", "x-amz-write-offset-bytes: 0"),
-    ("PutObject", "PUT /bucket/renamed?renameObject", "x-amz-rename-source: new"),
+    ("RenameObject", "PUT /bucket/renamed?renameObject", "x-amz-rename-source: new"),
     ("CopyObject", "PUT /bucket/copy", COPY),
     ("GetObject", "GET /bucket/key", ""),
     ("GetObject", "GET /bucket/key?versionId=null", ""),

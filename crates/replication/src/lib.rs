@@ -100,9 +100,9 @@ impl Job {
         found.map_or_else(|| self.replication.clone(), |(_, replication)| replication)
     }
 
-    /// Whether versioning or object lock has been turned on since `pair` was opened, so that it would copy too little.
+    /// Asked before each batch of changes, since those that follow a new order or setting must be copied under it.
     async fn has_terms(&self, then: &Terms) -> bool {
-        terms(&self.master, &self.bucket, &self.replication).await == *then
+        terms(&self.master, &self.bucket, &self.record()).await == *then
     }
 
     async fn open(&self) -> Result<Arc<Pair>, Failure> {

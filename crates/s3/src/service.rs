@@ -11,16 +11,15 @@ use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode, Uri};
 use http_body::Body as _;
 use ipnet::IpNet;
 use master::{Credential, Node, Root};
-use s3s::config::{S3Config, StaticConfigProvider};
 use s3s::service::{S3Service, S3ServiceBuilder};
 use s3s::{Body, S3Error, S3ErrorCode, S3Result};
 use seams::{Clock, Seams};
 use tokio::time::Instant;
 
-use crate::admission::{Domains, Gate, Peer, Visit, version2};
+use crate::admission::{Domains, Gate, Peer, Settings, Visit, version2};
 use crate::calls::{self, AdminApi, Calls};
 use crate::error::not_implemented;
-use crate::guard::{BodyBudget, BodyWatch, check_signature};
+use crate::guard::{BodyBudget, BodyWatch, Hoisted, check_signature};
 use crate::operations::{Gateway, Operations};
 use crate::witness::{self, Measure, Observed, Record, Witness};
 use crate::xml::OwnBody;
@@ -64,21 +63,11 @@ impl Service {
         let Config { root, region, domains, trusted_proxies, seams: Seams { clock, random, .. }, witness } = config;
         // So that the ids of different nodes and runs are far apart.
         let next_request = AtomicU64::new(u64::from_le_bytes(random.bytes()));
-        let mut settings = S3Config::default();
-        settings.xml_max_body_size = limits::XML_BYTES as usize;
-        settings.presigned_url_max_skew_time_secs = limits::CLOCK_SKEW.as_secs() as u32;
-        // The operations have their own limits, and name them.
-        (settings.put_object_max_size, settings.custom_route_max_body_size) = (None, None);
-        settings.normalize_content_length = false;
-        // Signature Version 2 does not cover `x-id`.
-        settings.operation_id_routing = false;
-        // Forms are not for s3s. If one did get there, it could be held in memory before anyone is let in.
-        (settings.post_object_max_file_size, settings.form_max_fields_size) = (0, 0);
         let root = Credential { secret: root.password.clone(), caller: Caller::root(root.user.clone()), expires: None };
         let (gateway, domains) = (Arc::new(Gateway { node, root: Arc::new(root), region, random }), Domains(domains));
 
         let mut builder = S3ServiceBuilder::new(Operations(gateway.clone()));
-        builder.set_config(Arc::new(StaticConfigProvider::new(Arc::new(settings))));
+        builder.set_config(Arc::new(Settings::default()));
         builder.set_access(Gate);
         builder.set_auth(Gate);
         builder.set_host(domains.clone());
@@ -184,6 +173,7 @@ impl Service {
                 .map(Into::into),
             directory: Default::default(),
             claimed: Default::default(),
+            hoisted: head.extensions.remove().map(|Hoisted(names)| names).unwrap_or_default(),
             errand: head.extensions.remove(),
             is_watched: self.witness.is_watching(),
             observed: Default::default(),

@@ -82,6 +82,7 @@ impl Master {
                 "no other pool has a whole set online to take the data; add a pool first",
             ));
         }
+        fleet.check_drain(&self.census.read()).map_err(MasterError::refused)?;
         let parity = asked_parity(&topology, &self.settings());
         let margin = catalog_margin(&topology, parity);
         if margin < catalog_margin(&self.topology(), parity) {
@@ -89,7 +90,6 @@ impl Master {
                 "the catalog would survive the loss of only {margin} drives; add drives to the nodes that have fewest first"
             )));
         }
-        fleet.check_drain(&self.census.read()).map_err(MasterError::refused)?;
         self.save_topology(Arc::new(topology)).await?;
         drop(configuring);
         self.roll_call().await;

@@ -8,6 +8,7 @@ mod host;
 mod pass;
 mod peer;
 mod routes;
+mod settings;
 pub mod version2;
 mod visit;
 
@@ -16,4 +17,5 @@ pub use host::Domains;
 pub use pass::{Ask, Pass};
 pub use peer::Peer;
 pub use routes::{Body, Route, operation_names};
+pub use settings::Settings;
 pub use visit::Visit;

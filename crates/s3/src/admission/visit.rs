@@ -20,6 +20,8 @@ pub struct Visit {
     pub directory: OnceCell<Arc<Directory>>,
     /// That of the access key which the request names. It says nothing until the signature has been checked.
     pub claimed: OnceLock<Arc<Credential>>,
+    /// Headers that the signature covers as parameters of the query.
+    pub hoisted: Vec<String>,
     pub errand: Option<Errand>,
     /// A record of it will be made, whatever its outcome.
     pub is_watched: bool,

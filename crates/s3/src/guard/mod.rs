@@ -11,7 +11,7 @@ mod signature;
 pub use body::BodyWatch;
 pub use budget::BodyBudget;
 pub use features::{check_features, check_headers};
-pub use signature::{check_region, check_signature};
+pub use signature::{Hoisted, check_region, check_signature};
 #[cfg(any(test, fuzzing))]
 pub use {
     chunked::{Framing, Output, Reframer},

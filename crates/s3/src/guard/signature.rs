@@ -18,6 +18,10 @@ fn text(request: &Parts, name: impl http::header::AsHeaderName) -> Option<&str> 
     request.headers.get(name)?.to_str().ok()
 }
 
+/// Among a request's extensions: the headers that were made from its signed query.
+#[derive(Clone)]
+pub struct Hoisted(pub Vec<String>);
+
 /// Returns how the body is framed, and how the request is signed.
 pub fn check_signature(request: &mut Parts, region: Option<&str>) -> S3Result<(Framing, Option<Signing>)> {
     let query = request.uri.query().unwrap_or_default().as_bytes();
@@ -125,6 +129,7 @@ pub fn asks_for_header(name: &str, value: &str) -> bool {
 
 /// Presigners move `x-amz-*` headers into the query, where the signature covers them and s3s would overlook them.
 fn hoist_headers(request: &mut Parts, query: &[(String, String)]) -> S3Result {
+    let mut hoisted = Vec::new();
     for (name, value) in query {
         let name = name.to_ascii_lowercase();
         if asks_for_header(&name, value) {
@@ -132,7 +137,9 @@ fn hoist_headers(request: &mut Parts, query: &[(String, String)]) -> S3Result {
                 || error(Code::InvalidArgument, format!("the query parameter {name:?} is not a valid header"));
             let header = HeaderName::try_from(&name).map_err(|_| invalid())?;
             request.headers.entry(header).or_insert(HeaderValue::from_bytes(value.as_bytes()).map_err(|_| invalid())?);
+            hoisted.push(name);
         }
     }
+    request.extensions.insert(Hoisted(hoisted));
     Ok(())
 }
