@@ -155,6 +155,16 @@ async fn what_a_restored_catalog_had_yet_to_send_is_not_replaced_by_an_older_cop
 }
 
 #[tokio::test]
+async fn a_bucket_is_not_its_own_target() {
+    let server = Server::tiny().await;
+    let refusal = server.with_remote(&format!("replication set bucket {}", server.url)).output().unwrap();
+    assert!(String::from_utf8_lossy(&refusal.stderr).contains("this very bucket"));
+    replicate(&server, &server, "").await;
+    server.s3.put_keys(&["key"]).await;
+    assert_caught_up(&server, &server).await;
+}
+
+#[tokio::test]
 async fn a_key_that_the_target_refuses_holds_up_no_other() {
     let (server, target) = (Server::tiny().await, target().await);
     let wrong = format!("replication set bucket {}", target.url);

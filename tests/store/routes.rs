@@ -137,7 +137,7 @@ async fn every_operation_is_denied_to_an_anonymous_caller_and_to_another_user() 
             _ => assert_eq!(request(&other).await.status, 403, "{line}"),
         }
         let answer = request(&owner).await;
-        assert!(matches!(answer.status, 200 | 204), "{line}: {}", answer.text());
+        std::assert_matches!(answer.status, 200 | 204, "{line}: {}", answer.text());
     }
 
     other.call("PUT /others").await.expect(200);

@@ -99,7 +99,7 @@ pub async fn reports(master: &Master) -> Vec<ReplicationReport> {
 /// The target is tried first, so that a wrong address or key is told at once.
 pub async fn set(master: &Master, arguments: &Arguments) -> Outcome<()> {
     let (bucket, secret) = (arguments.get("bucket")?, arguments.get("secret-key")?);
-    master.bucket(bucket).await?;
+    let id = master.bucket(bucket).await?.id.0.to_string();
     let target = Target {
         endpoint: arguments.get("url")?.trim_end_matches('/').into(),
         bucket: arguments.optional("target-bucket").unwrap_or(bucket).into(),
@@ -113,10 +113,14 @@ pub async fn set(master: &Master, arguments: &Arguments) -> Outcome<()> {
     }
     let store = master.target_client(&target, secret.into())?.into_store(Some(PATIENCE));
     let listing = Listing { bucket: &target.bucket, prefix: "", delimiter: "", with_versions: false, limit: 1 };
-    match store.list(listing, &Marker::default()).await {
-        Err(error) if error.code() != "NoSuchBucket" => {
-            Err(MasterError::refused(format!("the target cannot be used: {}", error.cause())))
-        }
-        _ => master.set_replication(bucket, target, secret).await,
+    if let Err(error) = store.list(listing, &Marker::default()).await
+        && error.code() != "NoSuchBucket"
+    {
+        return Err(MasterError::refused(format!("the target cannot be used: {}", error.cause())));
     }
+    let head = store.call(http::Method::HEAD, &target.bucket, "", &[]).done().await.unwrap_or_default();
+    if head.get(client::BUCKET_ID_HEADER).is_some_and(|theirs| *theirs == id) {
+        return Err(MasterError::refused("the target is this very bucket"));
+    }
+    master.set_replication(bucket, target, secret).await
 }

@@ -187,7 +187,7 @@ impl Bench {
 
     pub async fn remove_objects(self: &Arc<Self>, size: u64) -> Result<()> {
         let workload = Workload::new(Operation::Delete, size, CLEANING_CONNECTIONS);
-        self.run_on(self.objects(size).await?, workload, Duration::from_secs(24 * 3600), usize::MAX).await.map(drop)
+        self.run_on(self.objects(size).await?, workload, Duration::from_hours(24), usize::MAX).await.map(drop)
     }
 
     pub async fn remove_bucket(&self) -> Result<()> {

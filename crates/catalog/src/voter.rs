@@ -235,7 +235,7 @@ impl Voter {
                 self.stop.run_until_cancelled(mirrors.upkeep()).await;
             }
         }
-        if mirrors.has_all_it_could() { Ok(()) } else { Err(CatalogError::TooFewMirrors) }
+        mirrors.has_all_it_could().ok_or(CatalogError::TooFewMirrors)
     }
 
     /// Has a checkpoint take the place of all that is in the log now.

@@ -141,9 +141,7 @@ impl ChunkStore {
             let check = |(shard, drive): &(_, Arc<dyn drive::ShardDrive>)| -> Pending<_> {
                 let Some(blocks) = blocks.clone() else {
                     let file = drive.clone().inspect(*shard, chunk.version);
-                    return Box::pin(async {
-                        file.await?.is_intact.then_some(()).ok_or(ShardError::Corrupt { block: 0 })
-                    });
+                    return Box::pin(async { file.await?.is_intact.ok_or(ShardError::Corrupt { block: 0 }) });
                 };
                 drive.clone().verify(*shard, chunk.version, blocks)
             };

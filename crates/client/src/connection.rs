@@ -132,7 +132,7 @@ impl Connection {
         let (head, mut body) = self.send(request).await?.into_parts();
         while body.frame().await.transpose()?.is_some() {}
         let refusal = || setup("the request was refused", head.status);
-        head.status.is_success().then_some(()).ok_or_else(refusal)
+        head.status.is_success().ok_or_else(refusal)
     }
 
     pub async fn send(&mut self, mut request: Request<Payload>) -> Result<Response<Incoming>, ClientError> {

@@ -14,4 +14,4 @@ pub use endpoint::{Dialer, Endpoint};
 pub use listing::{Entry, Listing, Marker, Page};
 pub use payload::{Flow, Payload, flow};
 pub use signer::{Key, Signature, Signer, UNSIGNED_PAYLOAD, encode, encode_path, sha256_hex};
-pub use store::{CALL_PARAMETER, Call, Store, Transport, completion, query};
+pub use store::{BUCKET_ID_HEADER, CALL_PARAMETER, Call, Store, Transport, completion, query};

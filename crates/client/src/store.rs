@@ -15,6 +15,8 @@ use crate::{ClientError, Flow, Signer, element, encode, encode_path, expect_succ
 
 /// An admin call is `POST /?shardwell=NAME`, with further arguments in the query or, form-encoded, in the body.
 pub const CALL_PARAMETER: &str = "shardwell";
+/// In the answer to HeadBucket, so that a bucket is known under any address.
+pub const BUCKET_ID_HEADER: &str = "x-shardwell-bucket-id";
 /// Of an answer that is not an object.
 const DOCUMENT_BYTES: usize = 256 << 20;
 

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use seams::Random;
 use tokio::time::Instant;
 
-pub const LIFE: Duration = Duration::from_secs(12 * 3600);
+pub const LIFE: Duration = Duration::from_hours(12);
 const MOST_FOR_ONE_KEY: usize = 32;
 const MOST_SESSIONS: usize = 10_000;
 

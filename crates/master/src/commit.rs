@@ -103,7 +103,7 @@ impl Master {
     }
 
     pub(crate) fn check_writable_catalog(&self) -> Result<(), MasterError> {
-        if self.catalog.is_writable() { Ok(()) } else { Err(CatalogError::ReadOnly.into()) }
+        self.catalog.is_writable().ok_or_else(|| CatalogError::ReadOnly.into())
     }
 
     /// Commits the master's own bookkeeping, which needs only the catalog's quorum.

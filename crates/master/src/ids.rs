@@ -7,7 +7,7 @@ use seams::Timestamp;
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct BucketId(pub(crate) u64);
+pub struct BucketId(pub u64);
 
 /// Names an object version, an upload or a part as the owner of extents. An upload hands its id to its object.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]

@@ -7,8 +7,8 @@ use erasure::{Layout, Protection};
 
 use crate::StorageClass;
 
-const DAY: Duration = Duration::from_secs(24 * 3600);
-const LONGEST: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
+const DAY: Duration = Duration::from_hours(24);
+const LONGEST: Duration = Duration::from_hours(100 * 365 * 24);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Settings {

@@ -73,5 +73,5 @@ pub fn check_preflight(request: &HeaderMap, is_allowed: bool) -> S3Result {
         return Err(error(Code::InvalidRequest, "OPTIONS needs the headers Origin and Access-Control-Request-Method"));
     }
     let message = "no CORS rule of the bucket allows this origin, method and headers";
-    is_allowed.then_some(()).ok_or_else(|| custom("AccessForbidden", http::StatusCode::FORBIDDEN, message))
+    is_allowed.ok_or_else(|| custom("AccessForbidden", http::StatusCode::FORBIDDEN, message))
 }

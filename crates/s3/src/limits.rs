@@ -41,8 +41,8 @@ pub const OBJECT_BYTES: u64 = 5 << 40;
 pub const PARTS: u32 = master::MOST_PARTS;
 /// In one page of a listing, or one DeleteObjects.
 pub const KEYS: usize = 1000;
-pub const PRESIGNED_LIFE: Duration = Duration::from_secs(7 * 24 * 3600);
-pub const CLOCK_SKEW: Duration = Duration::from_secs(15 * 60);
+pub const PRESIGNED_LIFE: Duration = Duration::from_hours(7 * 24);
+pub const CLOCK_SKEW: Duration = Duration::from_mins(15);
 /// How long a connection may send or take nothing.
 pub const IDLE: Duration = Duration::from_secs(60);
 /// A client that falls `LAG` behind this pace gives up its connection, or its memory, to one that waits for it.

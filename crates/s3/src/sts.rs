@@ -14,7 +14,7 @@ use crate::limits;
 use crate::xml::Xml;
 
 const NAMESPACE: &str = "https://sts.amazonaws.com/doc/2011-06-15/";
-const USUAL_LIFE: Duration = Duration::from_secs(3600);
+const USUAL_LIFE: Duration = Duration::from_hours(1);
 
 fn invalid(code: &'static str, message: impl std::fmt::Display) -> s3s::S3Error {
     custom(code, StatusCode::BAD_REQUEST, message)

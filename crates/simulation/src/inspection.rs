@@ -98,6 +98,12 @@ pub fn lack_of_durability(
     protection: Protection,
     set_size: usize,
 ) -> Option<String> {
+    let (durable, needed) = (durable_shards(volumes, receipt, set_size), write_quorum(protection, set_size));
+    (durable < needed)
+        .then(|| format!("a write to chunk {} was durable on {durable} drives, not {needed}", receipt.chunk))
+}
+
+pub fn durable_shards(volumes: &[Arc<Volume>], receipt: &Receipt, set_size: usize) -> usize {
     let ChunkId(id) = receipt.chunk;
     let holds = |index: usize| {
         let shard = ShardId { chunk: receipt.chunk, index: index as u8, file: FileId(id) };
@@ -106,9 +112,7 @@ pub fn lack_of_durability(
             volume.state.lock().files.durable(&path).is_some_and(|file| has_blocks(file, shard, last.clone()))
         })
     };
-    let (durable, needed) = ((0..set_size).filter(|&index| holds(index)).count(), write_quorum(protection, set_size));
-    (durable < needed)
-        .then(|| format!("a write to chunk {} was durable on {durable} drives, not {needed}", receipt.chunk))
+    (0..set_size).filter(|&index| holds(index)).count()
 }
 
 /// Says which shard is not durable, sound and current, if any.

@@ -29,7 +29,7 @@ regressions! {
     a_catalog_leaves_a_draining_pool_that_has_lost_half_its_drives: 202;
     a_restore_outlasts_a_link_that_drops: 692;
     a_repair_puts_no_shard_of_an_old_generation_into_a_new_one: 1631;
-    the_simulator_counts_the_drives_that_a_troubled_writer_misses: 1256, 1884;
+    the_simulator_counts_the_drives_that_a_troubled_writer_misses: 1256, 1884, 7152;
     a_catalog_that_is_restored_onto_a_drained_drive_is_found: 2906;
     raft_does_not_wait_for_ever_at_a_hole: 2944, 3136;
     a_tail_that_was_given_up_does_not_come_back_into_the_log: 6787;

@@ -80,7 +80,7 @@ pub fn play(seed: u64) -> usize {
     for storm in 1..=storms {
         let excess = excess.filter(|&excess| storm == storms && excess != Excess::WipesAtRest);
         run.storm(excess);
-        if excess == Some(Excess::Wipes) {
+        if excess == Some(Excess::Wipes) || run.0.stage.damage.lock().is_overrun {
             // It may never answer again, and must not answer wrongly.
             let _ = run.0.achieve(GRACE_MILLIS, read_everything);
             return run.judge();

@@ -167,13 +167,13 @@ mod tests {
             let mut flipped = bytes.clone();
             flipped[at] ^= 1;
             assert!(verify_backup(&flipped[..]).is_err(), "byte {at}");
-            assert!(matches!(verify_backup(&bytes[..at]), Err(BackupError::CutShort)), "length {at}");
+            std::assert_matches!(verify_backup(&bytes[..at]), Err(BackupError::CutShort), "length {at}");
         }
-        assert!(matches!(verify_backup(&[bytes, vec![0]].concat()[..]), Err(BackupError::Damaged)));
+        std::assert_matches!(verify_backup(&[bytes, vec![0]].concat()[..]), Err(BackupError::Damaged));
     }
 
     #[test]
     fn newer_records_are_refused() {
-        assert!(matches!(verify_backup(&backup(record::FORMAT + 1)[..]), Err(BackupError::OtherRecords(_))));
+        std::assert_matches!(verify_backup(&backup(record::FORMAT + 1)[..]), Err(BackupError::OtherRecords(_)));
     }
 }

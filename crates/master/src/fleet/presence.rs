@@ -110,7 +110,7 @@ impl Master {
         };
         let lost =
             || MasterError::unavailable("read quorum is lost: too few drives are within reach; see `shardwell status`");
-        topology.sets().any(is_readable).then_some(()).ok_or_else(lost)
+        topology.sets().any(is_readable).ok_or_else(lost)
     }
 
     /// The store is read-only when no set has write quorum. A full store is not.

@@ -55,6 +55,6 @@ impl Conditions {
             && self.if_modified_at_second.is_none_or(|second| second == present.modified.seconds())
             && self.if_modified_since_second.is_none_or(|second| second < present.modified.seconds())
             && self.if_unmodified_since_second.is_none_or(|second| second >= present.modified.seconds());
-        if holds { Ok(()) } else { Err(MasterError::PreconditionFailed) }
+        holds.ok_or(MasterError::PreconditionFailed)
     }
 }

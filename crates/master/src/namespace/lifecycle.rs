@@ -67,7 +67,7 @@ pub fn reach(rules: &[LifecycleRule]) -> Option<&str> {
 }
 
 impl Calendar {
-    pub const REAL: Self = Self { day: Duration::from_secs(24 * 3600) };
+    pub const REAL: Self = Self { day: Duration::from_hours(24) };
 
     pub fn day_of(self, time: Timestamp) -> u64 {
         time.millis() / self.day.as_millis() as u64

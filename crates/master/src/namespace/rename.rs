@@ -12,7 +12,7 @@ use crate::commit::Change;
 use crate::{Master, MasterError, keys, record};
 
 /// A token is filed under the period in which it was used, and is known until the end of the next.
-const TOKEN_PERIOD: Duration = Duration::from_secs(3600);
+const TOKEN_PERIOD: Duration = Duration::from_hours(1);
 const TOKENS_PER_COMMIT: usize = 4096;
 
 #[derive(Serialize, Deserialize)]

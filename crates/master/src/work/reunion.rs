@@ -48,7 +48,7 @@ impl Master {
         for slice in 0..=u8::MAX {
             while let Err(error) = self.reunite_slice(slice, hold.ids_end).await {
                 // Other work has a chunk for the moment.
-                (error == MasterError::Changed).then_some(()).ok_or(error)?;
+                (error == MasterError::Changed).ok_or(error)?;
                 sleep(TICK).await;
             }
         }

@@ -73,7 +73,9 @@ pub async fn delete(call: Call<'_>, input: DeleteBucketInput) -> Reply<DeleteBuc
 
 pub async fn head(call: Call<'_>, _: HeadBucketInput) -> Reply<HeadBucketOutput> {
     let bucket_region = Some(call.gateway.region_of(call.bucket()).into());
-    Ok(S3Response::new(HeadBucketOutput { bucket_region, ..Default::default() }))
+    let mut response = S3Response::new(HeadBucketOutput { bucket_region, ..Default::default() });
+    response.headers.insert(client::BUCKET_ID_HEADER, call.bucket().id.0.into());
+    Ok(response)
 }
 
 pub async fn location(call: Call<'_>, _: GetBucketLocationInput) -> Reply<GetBucketLocationOutput> {

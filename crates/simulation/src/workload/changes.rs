@@ -82,11 +82,13 @@ impl Client {
             rest(if is_slow { 700 } else { 0 }).await;
         }
         let stored = upload.finish().await?;
-        if stored.receipts.iter().any(|receipt| !receipt.short.is_empty()) {
-            stage.damage.lock().note_short_write(self.life.machine, &stage.volumes);
+        let set_size = stage.scenario.set_size();
+        let needed = protection.layout(set_size as u8).map_or(1, |layout| layout.data());
+        for receipt in stored.receipts.iter().filter(|receipt| !receipt.short.is_empty()) {
+            let would_survive = |volumes: &[_]| inspection::durable_shards(volumes, receipt, set_size) >= needed;
+            stage.damage.lock().note_short_write(self.life.machine, &stage.volumes, would_survive);
         }
-        let lack =
-            |receipt| inspection::lack_of_durability(&stage.volumes, receipt, protection, stage.scenario.set_size());
+        let lack = |receipt| inspection::lack_of_durability(&stage.volumes, receipt, protection, set_size);
         let lack = stored.receipts.iter().find_map(lack).filter(|_| !stage.damage.lock().has_losses);
         Ok((stored, lack))
     }
