@@ -122,8 +122,12 @@ impl Import {
             }
         }));
         let scrutiny = if self.quick { Scrutiny::Nothing } else { Scrutiny::All };
-        let wishes =
-            Wishes { scrutiny, removal: if self.delete { Removal::All } else { Removal::Nothing }, owed: None };
+        let wishes = Wishes {
+            scrutiny,
+            removal: if self.delete { Removal::All } else { Removal::Nothing },
+            owed: None,
+            may_wait: false,
+        };
         let (mut copies, mut is_listed, mut ticks) = (JoinSet::new(), false, tokio::time::interval(SHOW_EVERY));
         while !is_listed || !copies.is_empty() {
             tokio::select! {

@@ -155,6 +155,22 @@ async fn what_a_restored_catalog_had_yet_to_send_is_not_replaced_by_an_older_cop
 }
 
 #[tokio::test]
+async fn a_version_that_only_the_target_has_outlasts_the_deletion_of_a_later_one() {
+    let (server, target) = (Server::tiny().await, target().await);
+    server.s3.set_versioning("Enabled").await.expect(200);
+    replicate(&server, &target, "").await;
+    server.s3.put_version("key", "first").await;
+    server.succeed("replication wait bucket").await;
+    let only_there = target.s3.call("PUT /copy/key").body("second").await.version();
+    let third = server.s3.put_version("key", "third").await;
+    server.succeed("replication wait bucket").await;
+    server.s3.version("DELETE", "key", &third).await.expect(204);
+    server.succeed("replication wait bucket").await;
+    assert_eq!(target.s3.call("GET /copy/key").await.text(), "first");
+    assert_eq!(target.s3.call(&format!("GET /copy/key?versionId={only_there}")).await.text(), "second");
+}
+
+#[tokio::test]
 async fn a_bucket_is_not_its_own_target() {
     let server = Server::tiny().await;
     let refusal = server.with_remote(&format!("replication set bucket {}", server.url)).output().unwrap();

@@ -186,7 +186,9 @@ async fn version_2_in_a_header_needs_one_recent_date() {
     };
     let now = server.s3.get("key").await.header("date").to_owned();
     assert_eq!(get("date", &now, now.clone()).await.text(), "text");
-    // As s3cmd writes it.
+    // As rclone and s3cmd write it.
+    let named = now.replace("GMT", "UTC");
+    assert_eq!(get("date", &named, named.clone()).await.text(), "text");
     let numeric = now.replace("GMT", "+0000");
     assert_eq!(get("x-amz-date", &numeric, format!("\nx-amz-date:{numeric}")).await.text(), "text");
     get("date", &now, String::new()).await.expect_error(403, "SignatureDoesNotMatch");

@@ -1,5 +1,6 @@
 //! One node's copy of the catalog, and its part in Raft.
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -56,6 +57,7 @@ pub struct Voter {
     pub storage: Storage,
     /// Raft writes as it starts, so a voter that opens read-only starts it later.
     pub raft: OnceLock<Raft>,
+    has_failed_to_start: AtomicBool,
     /// Held while an entry is handed to Raft, so that none of one master's follows the first of the next.
     pub proposing: tokio::sync::Mutex<()>,
     pub stop: CancellationToken,
@@ -108,7 +110,17 @@ impl Voter {
         }
         let (raft, proposing, upkept, stop) =
             (OnceLock::new(), ().into(), watch::Sender::new(()), unless_opened.disarm());
-        let voter = Arc::new(Self { id, era: head.era, storage, raft, proposing, stop, opened_with, upkept });
+        let voter = Arc::new(Self {
+            id,
+            era: head.era,
+            storage,
+            raft,
+            has_failed_to_start: false.into(),
+            proposing,
+            stop,
+            opened_with,
+            upkept,
+        });
 
         let mut upkept = voter.upkept.subscribe();
         tokio::spawn(voter.clone().run(options, network, is_sole));
@@ -143,13 +155,20 @@ impl Voter {
     }
 
     async fn run_raft(&self, network: Network, is_sole: bool) {
-        let _ = self.storage.mirrors.is_writable.subscribe().wait_for(|&writable| writable).await;
-        match raft::start(self.id, self.storage.clone(), network, is_sole).await {
-            Ok(raft) => drop(self.raft.set(raft)),
-            Err(error) => tracing::error!("the catalog stays read-only, because Raft did not start: {error}"),
-        }
+        let raft = loop {
+            let _ = self.storage.mirrors.is_writable.subscribe().wait_for(|&writable| writable).await;
+            match raft::start(self.id, self.storage.clone(), network.clone(), is_sole).await {
+                Ok(raft) => break self.raft.get_or_init(|| raft),
+                Err(_) if self.has_failed_to_start.swap(true, Relaxed) => {}
+                Err(error) => tracing::error!("the catalog is read-only here until Raft can start: {error}"),
+            }
+            self.upkept.send_replace(());
+            tokio::time::sleep(UPKEEP_RETRY).await;
+            self.storage.purge_checkpointed().await;
+        };
+        self.has_failed_to_start.store(false, Relaxed);
         self.upkept.send_replace(());
-        while let Some(raft) = self.raft.get() {
+        loop {
             self.storage.log.has_outgrown.notified().await;
             // Raft ignores this while one is being written.
             let _ = raft.trigger().snapshot().await;
@@ -166,14 +185,17 @@ impl Voter {
             } else if let Some(raft) = self.raft.get() {
                 // A checkpoint that is itself damaged is replaced only by a later one.
                 let _ = raft.write_blank().await;
+            } else {
+                self.storage.checkpoint_without_raft().await;
             }
             tokio::time::sleep(UPKEEP_RETRY).await;
         }
     }
 
-    /// Neither its log nor its index has all that it took.
+    /// Its log has a hole, and there is no index to make up for it, or no Raft to have a checkpoint written.
     pub fn has_lost_entries(&self) -> bool {
-        *self.storage.mirrors.has_hole.borrow() && self.storage.index.drive().is_none()
+        *self.storage.mirrors.has_hole.borrow()
+            && (self.storage.index.drive().is_none() || self.has_failed_to_start.load(Relaxed))
     }
 
     pub fn is_writable(&self) -> bool {

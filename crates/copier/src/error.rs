@@ -18,6 +18,9 @@ pub enum CopyError {
     /// The later ones have been copied.
     #[error("its version {0} is lost")]
     LostVersion(String),
+    /// Only under `Wishes::may_wait`.
+    #[error("more of its versions may have been deleted")]
+    Early,
     #[error("{0}")]
     Impossible(String),
 }
@@ -52,7 +55,7 @@ impl CopyError {
         match self {
             Self::Request { error, .. } => error.is_passing(),
             Self::Mismatch(_) | Self::Changed => true,
-            Self::Sealed | Self::LostVersion(_) | Self::Impossible(_) => false,
+            Self::Sealed | Self::Early | Self::LostVersion(_) | Self::Impossible(_) => false,
         }
     }
 }

@@ -27,20 +27,17 @@ pub struct Wishes {
     pub removal: Removal,
     /// The ids of the older versions that the destination must have; `None` for all. It may have let others expire.
     pub owed: Option<Vec<String>>,
+    /// Word of more deletions may follow, so a version that is in the way is not covered up yet.
+    pub may_wait: bool,
 }
 
 impl Plan {
     /// The destination's versions that the source lacks, each with whether it is to go.
     fn extras(&self, removal: &Removal, with_versions: bool) -> Vec<(usize, bool)> {
         let paired: HashSet<usize> = self.pairs.iter().map(|&(_, other)| other).collect();
-        // These were deleted too, though word of that may be further on in the queue.
-        let is_above_latest =
-            |at| self.pairs.last().is_some_and(|&(one, other)| one + 1 == self.from.len() && at > other);
         let goes = |at: usize| match removal {
             Removal::Nothing => false,
-            Removal::Deleted(contents) => {
-                !with_versions || contents.contains(&self.to[at].content) || is_above_latest(at)
-            }
+            Removal::Deleted(contents) => !with_versions || contents.contains(&self.to[at].content),
             Removal::All => true,
         };
         // Without versions, a copy takes the place of what is there.
@@ -142,7 +139,7 @@ impl Pair {
         &self,
         key: &str,
         listed: Option<Histories>,
-        Wishes { scrutiny, removal, owed }: &Wishes,
+        Wishes { scrutiny, removal, owed, may_wait }: &Wishes,
     ) -> Outcome<()> {
         let histories = if let Some(listed) = listed { listed } else { self.histories(key).await? };
         let gone = if let Removal::Deleted(contents) = removal { contents.as_slice() } else { &[] };
@@ -165,6 +162,10 @@ impl Pair {
 
         // What stays may lie on top of the source's latest, or be there for a key that has been deleted.
         let top = (0..plan.to.len()).rfind(|at| removed.binary_search(at).is_err());
+        let is_extra = |at| plan.pairs.iter().all(|&(_, other)| other != at);
+        if *may_wait && self.with_versions && plan.lacking(None).is_empty() && top.is_some_and(is_extra) {
+            return Err(CopyError::Early);
+        }
         if plan.from.is_empty()
             && !matches!(removal, Removal::Nothing)
             && top.is_some_and(|at| !plan.to[at].entry.is_marker)

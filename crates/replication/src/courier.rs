@@ -34,6 +34,8 @@ struct Courier {
     finished: Vec<u64>,
     /// Serials that have failed, and are still in the queue.
     failed: HashSet<u64>,
+    /// Those of `held` that have been read again for that.
+    retried: HashSet<u64>,
     /// When to go back for those.
     retry_at: Option<Instant>,
     /// Where that goes on.
@@ -41,7 +43,7 @@ struct Courier {
     pause: Duration,
 }
 
-fn wishes(entries: &Entries, keeps_deleted: bool) -> Wishes {
+fn wishes(entries: &Entries, keeps_deleted: bool, is_retry: bool) -> Wishes {
     let (mut written, mut removed) = (Vec::new(), None::<Vec<Content>>);
     for (_, how) in entries {
         match how {
@@ -53,7 +55,8 @@ fn wishes(entries: &Entries, keeps_deleted: bool) -> Wishes {
     }
     let removal = removed.filter(|_| !keeps_deleted).map_or(Removal::Nothing, Removal::Deleted);
     let is_of_resync = entries.iter().any(|(_, how)| matches!(how, Alteration::Written(None)));
-    Wishes { owed: (!is_of_resync).then(|| written.clone()), scrutiny: Scrutiny::Latest(written), removal }
+    let may_wait = !is_retry && matches!(removal, Removal::Deleted(_));
+    Wishes { owed: (!is_of_resync).then(|| written.clone()), scrutiny: Scrutiny::Latest(written), removal, may_wait }
 }
 
 impl Courier {
@@ -69,6 +72,7 @@ impl Courier {
 
     fn end(&mut self, key: String, entries: Entries, has_failed: bool) {
         for (serial, _) in entries {
+            self.retried.remove(&serial);
             if has_failed {
                 self.held.remove(&serial);
                 // Enough to know that there are some.
@@ -98,6 +102,8 @@ impl Job {
         let (had_failures, mut has_failed) = (!own.failed.is_empty(), false);
         match outcome {
             Ok(()) => {}
+            // A retry comes when the queue has been read to its end.
+            Err(CopyError::Early) => has_failed = true,
             Err(error) if error.is_unreachable() || error.has_no_bucket() => return Err(error.into()),
             Err(error @ (CopyError::Sealed | CopyError::LostVersion(_))) => {
                 tracing::warn!("{key:?} of {} is not replicated whole: {error}", self.bucket);
@@ -139,13 +145,15 @@ impl Job {
                 let mut page = master.altered_keys(queue, serial, RETRIES_AT_ONCE).await?;
                 page.retain(|&(serial, _)| serial < own.cursor);
                 own.retry_cursor = page.last().map(|&(last, _)| last + 1);
+                own.retried.extend(page.iter().map(|&(serial, _)| serial).filter(|serial| !own.held.contains(serial)));
                 page.into_iter().for_each(|(serial, altered)| own.take(serial, altered));
             }
             while copies.len() < KEYS_AT_ONCE
                 && let Some(key) = own.ready.pop_front()
             {
                 let (pair, entries) = (pair.clone(), own.waiting.remove(&key).unwrap_or_default());
-                let wishes = wishes(&entries, self.replication.target.keeps_deleted);
+                let is_retry = entries.iter().any(|(serial, _)| own.retried.contains(serial));
+                let wishes = wishes(&entries, self.replication.target.keeps_deleted, is_retry);
                 own.busy.insert(key.clone());
                 copies.spawn(async move { (pair.sync(&key, None, &wishes).await, key, entries) });
             }

@@ -1,6 +1,6 @@
 //! S3 on top of s3s.
 //!
-//! A request passes `service`, the `guard`s, s3s (which checks the signature and parses it) and `admission`, and then
+//! A request passes `service`, the `guard`s, s3s (which checks a Version 4 signature and parses it) and `admission`, and then
 //! reaches one of the `operations`. `forms`, `cors` preflights and other `calls` leave that way early.
 
 mod acl;

@@ -130,10 +130,10 @@ impl Driver {
         self.turn_millis = if has_traffic { 1 } else { (self.turn_millis * 2).min(LONGEST_TURN_MILLIS) };
         for machine in &mut self.machines {
             let stands_in = |machine: &Machine| machine.server.as_ref().is_some_and(|server| server.node.stands_in());
-            let stood_in = stands_in(machine);
+            let (stood_in, since) = (stands_in(machine), self.stage.history.lock().last_instant());
             machine.run_for(self.turn_millis);
             if stood_in || stands_in(machine) {
-                self.stage.history.lock().note_stand_in();
+                self.stage.history.lock().note_stand_in(since);
             }
         }
         world::pass(self.turn_millis);

@@ -53,8 +53,20 @@ impl History {
         self.events
     }
 
-    pub fn note_stand_in(&mut self) {
+    pub fn last_instant(&self) -> u64 {
+        self.events
+    }
+
+    /// For a turn that began at `since`. The reads that have ended within it are loose too.
+    pub fn note_stand_in(&mut self, since: u64) {
         self.stand_in_seen = Some(self.instant());
+        for operations in &mut self.families {
+            let reads = operations.iter_mut().rev().filter_map(|operation| match &mut operation.what {
+                What::Read { is_loose, .. } => Some((operation.ended, is_loose)),
+                What::Change(..) => None,
+            });
+            reads.take_while(|(ended, _)| *ended > since).for_each(|(_, is_loose)| *is_loose = true);
+        }
     }
 
     pub fn has_had_stand_in_since(&self, instant: u64) -> bool {
@@ -168,7 +180,9 @@ impl Search<'_> {
             What::Change(_, Outcome::Failed) => Some(state.clone()),
             What::Change(change, Outcome::Refused) => state.after(change).is_none().then(|| state.clone()),
             What::Change(..) => None,
-            What::Read { sight, is_loose: false } => state.having_shown(sight),
+            What::Read { sight, is_loose: false } => {
+                state.having_shown(sight).or_else(|| state.has_unlisted(sight).then(|| state.clone()))
+            }
             What::Read { sight, is_loose: true } => {
                 let unsettled = self.operations.iter().zip(&self.is_placed).filter_map(|(other, &is_placed)| {
                     let What::Change(change, outcome) = &other.what else { return None };
@@ -188,6 +202,7 @@ fn could_show(state: &Family, changes: &[&Change], sight: &Sight, seen: &mut Has
         state.after(changes[at]).is_some_and(|next| could_show(&next, &rest, sight, seen))
     };
     state.having_shown(sight).is_some()
+        || state.has_unlisted(sight)
         || (seen.insert((changes.len(), state.clone())) && (0..changes.len()).any(|at| after(at, seen)))
 }
 

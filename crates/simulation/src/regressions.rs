@@ -35,9 +35,12 @@ regressions! {
     a_tail_that_was_given_up_does_not_come_back_into_the_log: 6787;
     a_catalog_opens_although_its_move_to_another_set_was_cut_short: 1896;
     a_restore_tells_an_added_drive_from_a_replacement: 4047;
-    the_simulator_lets_a_store_that_opens_read_only_show_its_last_entry: 5097;
+    the_simulator_lets_a_store_that_opens_read_only_show_its_last_entry: 5097, 8828, 9586;
     a_drain_leaves_the_catalog_as_safe_as_the_data: 5864;
     a_connection_that_hangs_under_a_living_pulse_is_given_up: 5868;
     a_drain_waits_for_a_voter_whose_list_is_on_its_drives: 1552;
+    a_voter_whose_raft_cannot_start_at_a_hole_is_replaced: 7800;
+    the_simulator_leaves_room_for_a_bulky_catalog: 7996;
+    a_hole_that_keeps_raft_from_starting_is_mended: 60;
     the_simulator_never_wipes_the_last_drive: 490;
 }

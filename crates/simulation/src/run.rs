@@ -52,13 +52,14 @@ fn assess(master: &Master, duties: &[Duty]) -> Result<Vec<Location>, String> {
     };
     let problems = health.drives.iter().filter_map(describe);
     Err(format!(
-        "it is {:?}, with {} degraded and {} lost chunks, {} of {} mirrors, {} unknown files, the work {work:?} and {:?}",
+        "it is {:?}, with {} degraded and {} lost chunks, {} of {} mirrors, {} unknown files, room for {:?} KiB, the work {work:?} and {:?}",
         health.state,
         health.degraded_chunks,
         health.lost_chunks,
         health.mirrors,
         health.wanted_mirrors,
         health.unknown_files,
+        Vec::from_iter(health.drives.iter().map(|drive| drive.room_bytes >> 10)),
         Vec::from_iter(problems),
     ))
 }

@@ -81,7 +81,7 @@ impl Scenario {
             ("repair.after", pick(&["1s", "10m"]).into()),
             ("trash.keep", if keeps_trash { "3d" } else { pick(&["0s", "1s"]) }.into()),
         ];
-        Self {
+        let drawn = Self {
             nodes,
             drives_per_node,
             parity,
@@ -101,7 +101,9 @@ impl Scenario {
             has_operator: chance(60),
             has_zones: chance(50),
             is_restored: chance(8),
-        }
+        };
+        // Or the catalog may fill a drive for good.
+        Self { drive_bytes: drawn.drive_bytes * if drawn.has_bulky_records { 2 } else { 1 }, ..drawn }
     }
 
     /// With no fault of its own, for a story.

@@ -22,6 +22,7 @@ struct Writer<'a> {
 
 pub async fn write(server: &mut Server) -> Manifest {
     let mut manifest = Manifest::default();
+    restore(server).await;
     let mut writer = Writer { server, manifest: &mut manifest };
     writer.settings();
     writer.accounts().await;
@@ -35,7 +36,16 @@ pub async fn write(server: &mut Server) -> Manifest {
     writer.versions().await;
     writer.trash_and_snapshots().await;
     writer.bucket_settings().await;
+    writer.replication().await;
     manifest
+}
+
+async fn restore(server: &mut Server) {
+    server.text("catalog backup earlier");
+    server.kill();
+    server.output(&format!("catalog restore earlier {} --replace", super::pool()));
+    server.restart().await;
+    server.text("catalog release --yes");
 }
 
 /// A change of the root password is followed by one.
@@ -230,6 +240,19 @@ impl Writer<'_> {
             self.manifest.command(server, line);
         }
         self.manifest.document(&server.s3, "/bucket?list-type=2").await;
+    }
+
+    /// With a change that waits for good, since no other test has a store at this address.
+    async fn replication(&mut self) {
+        let mut site = Site::new();
+        site.variables.push(("SHARDWELL_ADDRESS", "127.0.0.2:19999".into()));
+        let mut target = site.start("d1").await;
+        self.bucket("replicated").await;
+        self.server.succeed(&format!("replication set replicated {}/copy", target.url)).await;
+        self.server.succeed("resync replicated --wait").await;
+        target.kill();
+        self.keep("/replicated/key", 70, &[]).await;
+        self.manifest.expect_output("replication list", json!([{"bucket": "replicated", "waiting": 1}]));
     }
 
     async fn bucket_settings(&mut self) {

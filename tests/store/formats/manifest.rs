@@ -61,7 +61,11 @@ impl Manifest {
 
     /// As it prints now.
     pub fn command(&mut self, server: &Server, line: &str) {
-        self.commands.insert(line.into(), server.json(line));
+        self.expect_output(line, server.json(line));
+    }
+
+    pub fn expect_output(&mut self, line: &str, part: Value) {
+        self.commands.insert(line.into(), part);
     }
 
     pub async fn verify(&self, server: &Server) {

@@ -65,6 +65,26 @@ impl Storage {
         Some(())
     }
 
+    /// The entries that the index has and the checkpoint lacks.
+    async fn only_indexed(&self) -> Range<u64> {
+        let checkpointed = self.mirrors.files(|files| files.checkpoint.map_or(0, |file| file.next_index));
+        checkpointed..super::next_index(self.index.progress().await.applied)
+    }
+
+    /// For a hole that keeps Raft from starting, and so from asking for a checkpoint.
+    pub async fn checkpoint_without_raft(&self) {
+        if *self.mirrors.is_writable.borrow() && !self.only_indexed().await.is_empty() {
+            self.write_checkpoint().await;
+        }
+    }
+
+    /// Only while Raft is not running.
+    pub async fn purge_checkpointed(&self) {
+        if let Some(applied) = checkpoint::read(&self.mirrors).await.ok().and_then(|(progress, _)| progress.applied) {
+            self.log.purge(applied);
+        }
+    }
+
     /// Raft applies nothing while it waits for this, so one that cannot be read is written again here.
     async fn current_checkpoint(&self) -> io::Result<SnapshotOf<Types, Checkpoint>> {
         let read = || async {
@@ -97,9 +117,8 @@ impl Storage {
     /// Whether waiting for an entry in a hole leads nowhere: the index lacks it too, or a checkpoint has it and Raft
     /// will not purge what it is reading. An error then has the voter opened again, or replaced.
     async fn is_past_mending(&self, index: u64) -> bool {
-        let checkpointed = self.mirrors.files(|files| files.checkpoint.map_or(0, |file| file.next_index));
         let is_in_hole = *self.mirrors.has_hole.borrow() && !self.mirrors.current_drives().is_empty();
-        is_in_hole && !(checkpointed..super::next_index(self.index.progress().await.applied)).contains(&index)
+        is_in_hole && !self.only_indexed().await.contains(&index)
     }
 }
 

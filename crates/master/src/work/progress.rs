@@ -50,6 +50,10 @@ impl Master {
             (fleet.orders(&census), stranded, census.tallies().map(Tally::data_bytes).sum::<u64>())
         };
         let busy: Vec<Duty> = self.work.busy.lock().values().copied().collect();
+        let lacks_voter = || {
+            let seating = self.seating(&self.settings(), None);
+            self.catalog.status().seats.iter().any(|seat| seat.voter.is_none() && seating.contains_key(&seat.node))
+        };
         let progress = |(duty, stranded): (Duty, Option<u64>)| {
             let planned =
                 orders.iter().filter(|order| order.rank.duty == duty).map(|order| order.bytes).reduce(|a, b| a + b);
@@ -67,6 +71,9 @@ impl Master {
             };
             let activity = match () {
                 () if agenda.paused.contains(&duty) => Activity::Paused,
+                () if duty == Duty::Drain && left.is_some() && planned.is_none() && lacks_voter() => {
+                    Activity::Blocked("the voters that are offline")
+                }
                 () if busy.contains(&duty) || (left.is_some() && !self.work.is_blocked(duty)) => Activity::Running,
                 () => left.or(stranded).map(|_| Activity::Blocked(self.obstacle()))?,
             };

@@ -71,7 +71,8 @@ fn check_date(request: &Parts, second: i64) -> S3Result {
     // One that is given twice may be left out of the signature.
     let mut dates = request.headers.get_all(name).iter();
     let date = dates.next().filter(|_| dates.next().is_none()).and_then(|date| date.to_str().ok());
-    let date = date.and_then(|date| httpdate::parse_http_date(&date.replace("+0000", "GMT")).ok());
+    let date =
+        date.and_then(|date| httpdate::parse_http_date(&date.replace("+0000", "GMT").replace("UTC", "GMT")).ok());
     let date = date.ok_or_else(|| error(Code::AccessDenied, "the request has no valid Date or x-amz-date"))?;
     let since_epoch = date.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
     if since_epoch.abs_diff(Duration::from_secs(second as u64)) > limits::CLOCK_SKEW {

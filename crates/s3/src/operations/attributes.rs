@@ -1,4 +1,4 @@
-//! GetObjectAttributes. s3s would put its ETag in quotes.
+//! GetObjectAttributes.
 
 use access::Action;
 use http::header::ETAG;

@@ -17,8 +17,9 @@ const SOURCE: &str = "x-amz-rename-source";
 const TOKEN_BYTES: usize = 64;
 
 /// What starts the name of a header that would change the object.
-const CHANGES: [&str; 8] = [
+const CHANGES: [&str; 9] = [
     "acl",
+    "copy-source",
     "grant-",
     "meta-",
     "object-lock-",
