@@ -1,16 +1,15 @@
 //! Signature Version 2. s3s refuses the dates that its clients send, and knows one spelling of a bucket's path.
 
-use std::time::{Duration, SystemTime};
-
 use http::header::AUTHORIZATION;
 use http::request::Parts;
+use s3s::dto::{Timestamp, TimestampFormat};
 use s3s::{S3ErrorCode as Code, S3Result};
 use s3s_sigv2::{AuthorizationV2, Mode, PresignedUrlV2, calculate_signature, create_string_to_sign};
 use subtle::ConstantTimeEq;
 
 use super::{Domains, Visit};
 use crate::error::error;
-use crate::limits;
+use crate::{conditions, limits};
 
 /// Checks the signature, tells the visit whose it is, and takes it out of the request.
 pub async fn check(visit: &Visit, domains: &Domains, request: &mut Parts) -> S3Result {
@@ -71,11 +70,11 @@ fn check_date(request: &Parts, second: i64) -> S3Result {
     // One that is given twice may be left out of the signature.
     let mut dates = request.headers.get_all(name).iter();
     let date = dates.next().filter(|_| dates.next().is_none()).and_then(|date| date.to_str().ok());
-    let date =
-        date.and_then(|date| httpdate::parse_http_date(&date.replace("+0000", "GMT").replace("UTC", "GMT")).ok());
-    let date = date.ok_or_else(|| error(Code::AccessDenied, "the request has no valid Date or x-amz-date"))?;
-    let since_epoch = date.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
-    if since_epoch.abs_diff(Duration::from_secs(second as u64)) > limits::CLOCK_SKEW {
+    let date = date.unwrap_or_default().replace("+0000", "GMT").replace("UTC", "GMT");
+    let sent = Timestamp::parse(TimestampFormat::HttpDate, &date).ok().map(|date| conditions::seconds(&date));
+    let sent = sent.filter(|&sent| sent >= 0);
+    let sent = sent.ok_or_else(|| error(Code::AccessDenied, "the request has no valid Date or x-amz-date"))?;
+    if sent.abs_diff(second) > limits::CLOCK_SKEW.as_secs() {
         return Err(error(Code::RequestTimeTooSkewed, "the request's time is over 15 minutes from the server's"));
     }
     Ok(())
