@@ -42,5 +42,6 @@ regressions! {
     a_voter_whose_raft_cannot_start_at_a_hole_is_replaced: 7800;
     the_simulator_leaves_room_for_a_bulky_catalog: 7996;
     a_hole_that_keeps_raft_from_starting_is_mended: 60;
+    a_voter_that_is_born_while_a_drive_is_away_is_the_youngest: 1944;
     the_simulator_never_wipes_the_last_drive: 490;
 }

@@ -112,7 +112,9 @@ impl Host {
 
     async fn blank_mirrors(&self, wanted: Mirroring) -> Result<Arc<Mirrors>, OpenError> {
         let known = mirrors::known_voters(&self.options.drives, Era::default()).await?;
-        Ok(Mirrors::blank(&self.options, wanted, known.next_birth))
+        // The drives with this node's last voter may be away. The log has grown since that one was born.
+        let log_end = self.open_voters().iter().filter_map(|(_, voter)| voter.last).map(|last| last.index + 1).max();
+        Ok(Mirrors::blank(&self.options, wanted, known.next_birth.max(log_end.unwrap_or(0))))
     }
 
     /// Starts an empty catalog. Only for drives that have never held one.
