@@ -9,6 +9,9 @@ use tracing_subscriber::layer::{Context, Layer};
 
 use crate::faults::Kind;
 
+/// Too rare among seeds, and so left to a story.
+pub const RESUMING: &str = "finishing the ";
+
 /// Some line must start with the first text of each, and have the second in it.
 const WORK: [(&str, &str); 17] = [
     ("repair of chunk", "done: Rebuild"),
@@ -21,7 +24,7 @@ const WORK: [(&str, &str); 17] = [
     ("recode of chunk", "done"),
     ("", " is drained"),
     ("formatted ", "as a replacement"),
-    ("finishing the ", ""),
+    (RESUMING, ""),
     ("wrote a checkpoint", ""),
     ("installed a checkpoint", ""),
     ("only half of the catalog's voters", ""),
@@ -44,10 +47,14 @@ pub fn met() -> u64 {
     MET.get()
 }
 
+pub fn has_met(start: &str) -> bool {
+    (0..).zip(signs()).any(|(bit, sign)| sign.0 == start && met() & 1 << bit != 0)
+}
+
 pub fn missing(met: u64) -> Vec<String> {
     (0..)
         .zip(signs())
-        .filter(|(bit, _)| met & 1 << bit == 0)
+        .filter(|(bit, (start, _))| met & 1 << bit == 0 && start != RESUMING)
         .map(|(_, (start, text))| format!("{start} … {text}"))
         .collect()
 }

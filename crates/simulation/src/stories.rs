@@ -8,6 +8,7 @@ use crate::disk::Volume;
 use crate::run::{Run, health, read_everything, text};
 use crate::scenario::Scenario;
 use crate::workload::random_bytes;
+use crate::{coverage, world};
 
 macro_rules! stories {
     ($($name:ident,)*) => {
@@ -33,6 +34,7 @@ stories! {
     a_failed_sync_is_not_trusted_after_a_restart,
     a_drive_that_fails_under_an_entry_comes_back,
     a_huge_object_survives_faults_as_it_is_written,
+    a_change_of_many_commits_is_finished_after_a_power_cut,
 }
 
 impl Run {
@@ -157,6 +159,27 @@ fn a_huge_object_survives_faults_as_it_is_written() -> Run {
     volumes[1].state.lock().trouble.failing_calls = 2;
     run.store(1, 49 << 20);
     run.0.stop_all(true);
+    run
+}
+
+/// It takes a tree whose records are all bulky, and a cut between two of the commits.
+fn a_change_of_many_commits_is_finished_after_a_power_cut() -> Run {
+    let mut run = Run::begin(Scenario { has_bulky_records: true, ..Scenario::plain(1, 2, 1) });
+    for round in 0..100 {
+        for key in 0..3 {
+            run.require(
+                "take a write",
+                |client| async move { client.put(0, key, random_bytes(50)).await.map_err(text) },
+            );
+        }
+        run.0.machines[0].server.as_ref().expect("it has just answered").life.light_fuse(2 + round % 12, true);
+        let _ = run.0.achieve(100, |client| async move { client.change_tree(0, 0).await.map_err(text) });
+        run.0.end_faults();
+        run.heal();
+    }
+    if !coverage::has_met(coverage::RESUMING) {
+        world::fail("no change was cut short");
+    }
     run
 }
 

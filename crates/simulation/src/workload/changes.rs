@@ -245,7 +245,7 @@ impl Client {
         self.commit(family, Change::Purge, None, purge).await
     }
 
-    async fn change_tree(&self, family: usize, from: usize) -> Outcome<()> {
+    pub async fn change_tree(&self, family: usize, from: usize) -> Outcome<()> {
         if chance(20) {
             let remove = move |master: std::sync::Arc<master::Master>| async move {
                 master.remove(&tree(family, from), Author::default()).await
