@@ -43,5 +43,6 @@ regressions! {
     the_simulator_leaves_room_for_a_bulky_catalog: 7996;
     a_hole_that_keeps_raft_from_starting_is_mended: 60;
     a_voter_that_is_born_while_a_drive_is_away_is_the_youngest: 1944;
+    a_dismissed_voter_that_is_back_keeps_nobody_from_standing_in: 6008;
     the_simulator_never_wipes_the_last_drive: 490;
 }

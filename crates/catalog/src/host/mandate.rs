@@ -17,7 +17,7 @@ use crate::Catalog;
 use crate::catalog::Mandate;
 use crate::raft::{LeaderId, LogId, Membership, VoterId, next_index};
 use crate::tail::Tail;
-use crate::voter::Voter;
+use crate::voter::{Voter, VoterStatus};
 
 const LOOK_EVERY: Duration = Duration::from_millis(40);
 /// Links tell of most losses sooner. This is for voters that answer, and do not get their writes done.
@@ -56,7 +56,14 @@ impl Host {
 
     /// Whether this node, or one within its reach, has enough voters around it for an election.
     pub fn expects_master(&self) -> bool {
-        self.network.board.posts().values().any(|posted| posted.value.sees_majority)
+        let own = self.voter().map(|voter| (voter.membership(), voter.storage.log.head().last));
+        // One that was dismissed and is back on an old log counts by the group as it was, and gets no vote.
+        let is_outdated = |other: &VoterStatus| {
+            own.as_ref()
+                .is_some_and(|(membership, last)| membership.get_node(&other.id).is_none() && other.last < *last)
+        };
+        let posts = self.network.board.posts();
+        posts.values().any(|posted| posted.value.sees_majority && !posted.value.voter.as_ref().is_some_and(is_outdated))
     }
 
     /// The catalog's tenure ends by itself when the mandate does.
