@@ -71,7 +71,10 @@ fn shard_header(bytes: &[u8]) -> bool {
 }
 
 fn drive_identity(bytes: &[u8]) -> bool {
-    let Ok(identity) = Identity::decode(bytes) else { return false };
+    let decoded = Identity::decode(bytes);
+    // Hardly any mutation keeps a checksum right, so the fields are taken without one too.
+    let Ok(identity) = serde_json::from_slice::<Identity>(bytes) else { return false };
+    assert!(decoded.ok().is_none_or(|decoded| decoded == identity));
     let encoded = identity.encode();
     assert_eq!(Identity::decode(&encoded), Ok(identity));
     assert!(Identity::decode(&encoded[..bytes.len() % (encoded.len() - 1)]).is_err(), "a torn file is taken");
