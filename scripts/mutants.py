@@ -112,7 +112,8 @@ def first_failure(simulator: str, mutant: str) -> str | None:
     batches = [("nothing_acknowledged_is_lost", f"{at}..{at + SEEDS_AT_ONCE}") for at in range(0, SEEDS, SEEDS_AT_ONCE)]
     for tests, seeds in [batches[0], ("stories::", ""), ("regressions::", ""), *batches[1:]]:
         environment = os.environ | {"SHARDWELL_MUTANT": mutant, "SHARDWELL_TEST_SEEDS": seeds}
-        run = subprocess.run([simulator, tests], env=environment, capture_output=True, text=True, check=False)
+        command = [simulator, tests, "--include-ignored"]
+        run = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
         if found := re.search(r"seed \w+ failed.{0,140}", run.stdout):
             return found[0]
     return None

@@ -5,6 +5,7 @@
 macro_rules! regressions {
     ($($name:ident: $($seed:literal),+;)*) => {$(
         #[test]
+        #[ignore = "slow without the simulation profile"]
         fn $name() {
             crate::seeds::assert_clean([$($seed),+].into_iter());
         }
