@@ -149,7 +149,7 @@ impl From<DriveError> for ShardError {
     }
 }
 
-/// Each call starts at once, without being polled, and ends when the drive answers or is marked offline.
+/// Each call ends when the drive answers or is marked offline. Appends and reads start at once, without being polled.
 pub trait ShardDrive: Send + Sync {
     /// Some call has been running for so long that reads should go around this drive.
     fn is_slow(&self) -> bool;

@@ -7,8 +7,8 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use bytes::Bytes;
 use futures::TryFutureExt;
-use parking_lot::Mutex;
 use seams::{Caching, File, Open};
+use tokio::sync::Mutex;
 
 use crate::Drive;
 use crate::block::{BLOCK_BYTES, Stamp};
@@ -28,11 +28,13 @@ pub(crate) struct OpenShards {
     /// The shard directories whose own names are known to be durable.
     durable_slices: [AtomicBool; 256],
     popularity: Popularity,
+    /// A header is raised or inspected by one call at a time. Chunks share these by their slice.
+    header_turns: [Arc<Mutex<()>>; 32],
 }
 
 struct OpenShard {
     file: Box<dyn File>,
-    slots: Mutex<[Option<ChunkVersion>; 2]>,
+    slots: [Option<ChunkVersion>; 2],
     has_durable_name: AtomicBool,
     clearing: Clearing,
 }
@@ -46,6 +48,7 @@ impl OpenShards {
             files: quick_cache::sync::Cache::new(capacity),
             durable_slices: [const { AtomicBool::new(false) }; 256],
             popularity: Popularity::new(),
+            header_turns: Default::default(),
         }
     }
 
@@ -56,16 +59,11 @@ impl OpenShards {
 
 impl OpenShard {
     fn new(file: Box<dyn File>, slots: [Option<ChunkVersion>; 2]) -> Arc<Self> {
-        Arc::new(Self {
-            file,
-            slots: Mutex::new(slots),
-            has_durable_name: AtomicBool::new(false),
-            clearing: Clearing::default(),
-        })
+        Arc::new(Self { file, slots, has_durable_name: AtomicBool::new(false), clearing: Clearing::default() })
     }
 
     fn check(&self, accepts: impl FnOnce(ChunkVersion) -> bool) -> Result<ChunkVersion, ShardError> {
-        match self.slots.lock().iter().flatten().max() {
+        match self.slots.iter().flatten().max() {
             None => Err(ShardError::Corrupt { block: 0 }),
             Some(&found) if accepts(found) => Ok(found),
             Some(&found) => Err(ShardError::Stale { found }),
@@ -178,12 +176,12 @@ impl LocalDrive {
             Ok(open) => open,
             Err(error) => return Ok(Err(error)),
         };
-        let slots = *open.slots.lock();
-        let older = usize::from(slots[1] < slots[0]);
+        let older = usize::from(open.slots[1] < open.slots[0]);
         let mut slot = self.buffers.take(BLOCK_BYTES);
         header::write_slot(&mut slot, shard, to);
         open.file.write_at(&slot, (older * BLOCK_BYTES) as u64, Caching::Direct)?;
-        open.slots.lock()[older] = Some(to);
+        // Whoever has opened the file so far, or is opening it, knows the old version.
+        self.shards.files.remove(&shard);
         if trims {
             open.file.set_length(file_bytes(blocks))?;
         }
@@ -195,7 +193,7 @@ impl LocalDrive {
         self.shards.files.remove(&shard);
         let open = self.open_shard(shard)?;
         let version = open.check(|found| found >= version)?;
-        let is_intact = open.slots.lock().iter().all(Option::is_some);
+        let is_intact = open.slots.iter().all(Option::is_some);
         Ok(ShardFile { version, length: open.file.length().map_err(|error| unreadable(&error, 0))?, is_intact })
     }
 
@@ -252,6 +250,19 @@ impl LocalDrive {
         };
         Box::pin(self.run(job).unwrap_or_else(|error| Err(error.into())))
     }
+
+    fn run_on_header<T: Send + 'static>(
+        self: Arc<Self>,
+        shard: ShardId,
+        job: impl FnOnce(&Self) -> Outcome<T> + Send + Sync + 'static,
+    ) -> Pending<Result<T, ShardError>> {
+        let turns = &self.shards.header_turns;
+        let turn = turns[usize::from(shard.chunk.slice()) % turns.len()].clone().lock_owned();
+        Box::pin(async move {
+            let turn = tokio::select! { biased; turn = turn => turn, () = self.gone() => Err(ShardError::Offline)? };
+            self.run_on_shard(move |drive| job(drive).inspect(|_| drop(turn))).await
+        })
+    }
 }
 
 impl ShardDrive for LocalDrive {
@@ -290,11 +301,11 @@ impl ShardDrive for LocalDrive {
     }
 
     fn inspect(self: Arc<Self>, shard: ShardId, version: ChunkVersion) -> Pending<Result<ShardFile, ShardError>> {
-        self.run_on_shard(move |drive| Ok(drive.inspect_now(shard, version)))
+        self.run_on_header(shard, move |drive| Ok(drive.inspect_now(shard, version)))
     }
 
     fn raise(self: Arc<Self>, raise: Raise) -> Pending<Result<(), ShardError>> {
-        self.run_on_shard(move |drive| drive.raise_now(raise))
+        self.run_on_header(raise.shard, move |drive| drive.raise_now(raise))
     }
 
     fn list(self: Arc<Self>, slices: RangeInclusive<u8>) -> Pending<Result<Vec<ShardId>, ShardError>> {
@@ -308,3 +319,6 @@ impl ShardDrive for LocalDrive {
         })
     }
 }
+
+#[cfg(test)]
+mod tests;
