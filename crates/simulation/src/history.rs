@@ -175,14 +175,25 @@ impl Search<'_> {
         is_explained
     }
 
+    /// The model learns no ids from such a listing.
+    fn follows_loose_listing_of(&self, sight: &Sight, read: &Operation) -> bool {
+        let &Sight::Version { key, id, .. } = sight else { return false };
+        self.operations.iter().any(|other| match &other.what {
+            What::Read { sight: Sight::Versions(listed), is_loose: true } => {
+                other.ended < read.began && listed[key].iter().any(|&(listed, _)| listed == id)
+            }
+            _ => false,
+        })
+    }
+
     fn observe(&self, operation: &Operation, state: &Family) -> Option<Family> {
         match &operation.what {
             What::Change(_, Outcome::Failed) => Some(state.clone()),
             What::Change(change, Outcome::Refused) => state.after(change).is_none().then(|| state.clone()),
             What::Change(..) => None,
-            What::Read { sight, is_loose: false } => {
-                state.having_shown(sight).or_else(|| state.has_unlisted(sight).then(|| state.clone()))
-            }
+            What::Read { sight, is_loose: false } => state.having_shown(sight).or_else(|| {
+                (state.has_unlisted(sight) && self.follows_loose_listing_of(sight, operation)).then(|| state.clone())
+            }),
             What::Read { sight, is_loose: true } => {
                 let unsettled = self.operations.iter().zip(&self.is_placed).filter_map(|(other, &is_placed)| {
                     let What::Change(change, outcome) = &other.what else { return None };

@@ -219,7 +219,7 @@ impl Family {
         is_it.then_some(next)
     }
 
-    /// Whether what was seen could be a version whose id is not known, since only loose listings have shown it.
+    /// Whether what was seen could be a version whose id is not known.
     pub fn has_unlisted(&self, sight: &Sight) -> bool {
         matches!(sight, Sight::Version { key, value, .. } if self.versions[*key].iter().any(|own| own.id.is_none() && own.value == *value))
     }

@@ -196,13 +196,16 @@ impl Mirrors {
         let current = self.current();
         let ids = current.iter().map(|mirror| mirror.id).collect();
         let wanted = self.wanted().home;
-        let home = if current.iter().all(|mirror| wanted.includes(&*mirror.drive)) { wanted } else { roster.home() };
+        let has_moved = current.iter().all(|mirror| wanted.includes(&*mirror.drive));
+        let home = if has_moved { wanted } else { roster.home().clone() };
         // A mirror that lacks space or descriptors is no lost drive, and so no reason to commit on fewer.
         let is_starved = self.state.lock().mirrors.iter().any(|mirror| mirror.is_starved());
         let is_enough = !current.is_empty() && (!is_starved || self.has_all_it_could());
         let is_settled = is_enough && roster.publish(home, ids).await;
         let mut state = self.state.lock();
-        state.home = is_settled.then(|| roster.home());
+        if state.home.as_ref() != is_settled.then(|| roster.home()) {
+            state.home = is_settled.then(|| roster.home().clone());
+        }
         if is_settled {
             state.mirrors.retain(|mirror| current.iter().any(|kept| Arc::ptr_eq(kept, mirror)));
         }

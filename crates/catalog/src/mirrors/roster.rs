@@ -37,8 +37,8 @@ impl Roster {
         }
     }
 
-    pub fn home(&self) -> Home {
-        self.list.home.clone()
+    pub fn home(&self) -> &Home {
+        &self.list.home
     }
 
     pub fn mirrors(&self) -> &[MirrorId] {
@@ -57,7 +57,8 @@ impl Roster {
     /// Makes this the list that counts. No commit may be acknowledged between a failure and the next success.
     /// The home stays as it is while most of the new one is away.
     pub async fn publish(&mut self, home: Home, mirrors: Vec<MirrorId>) -> bool {
-        let home = if home == self.list.home || home.has_majority(&self.drives.online()) { home } else { self.home() };
+        let can_move = home == self.list.home || home.has_majority(&self.drives.online());
+        let home = if can_move { home } else { self.list.home.clone() };
         if self.counts && self.list.home == home && self.list.mirrors == mirrors {
             return true;
         }
