@@ -286,11 +286,11 @@ fn of_open_store(health: &Health, here: &Here) -> StatusReport {
 
 fn note_on(set: &SetHealth) -> Option<String> {
     let lost =
-        |which, needed| format!("{} has lost {which} quorum: it needs {needed} drives and has {}", set.id, set.online);
+        |which, needed, has| format!("{} has lost {which} quorum: it needs {needed} drives and has {has}", set.id);
     if !set.has_read_quorum() {
-        Some(lost("read", set.layout.read_quorum()))
-    } else if set.spare_for_writes().is_none() {
-        Some(lost("write", set.layout.write_quorum()))
+        Some(lost("read", set.layout.read_quorum(), set.online))
+    } else if set.open > 0 && set.spare_for_writes().is_none() {
+        Some(lost("write", set.layout.write_quorum(), set.open))
     } else {
         (set.layout.parity() == 0).then(|| format!("{} has no parity: losing a drive loses data", set.id))
     }

@@ -114,6 +114,11 @@ impl Catalog {
         CatalogStatus { is_writable: self.is_writable(), seats: self.host.seats(&self.voter) }
     }
 
+    /// Grows with each commit.
+    pub fn log_length(&self) -> u64 {
+        crate::raft::next_index(self.voter.storage.log.head().last)
+    }
+
     /// Returns once the batch is durable and readers see it. If quorum is lost meanwhile, it waits for its return.
     pub async fn commit(&self, batch: Batch) -> Result<(), CatalogError> {
         let stopped = |cause: &dyn ToString| {

@@ -163,8 +163,7 @@ impl Log {
             self.mirrors.append(segment, position, frame::encode(&buffers, position, &(&head, &entries))).await;
             done();
             self.forget_written(next_index(head.last));
-            if self.mirrors.files(|files| files.log_bytes() > files.checkpoint.map_or(0, |file| file.length).max(short))
-            {
+            if self.mirrors.files(|files| files.log_bytes() > files.checkpoint_bytes().max(short)) {
                 self.has_outgrown.notify_one();
             }
         }

@@ -131,7 +131,7 @@ impl AllDrives {
         let describe = |drive: Arc<LocalDrive>| {
             let stay = Stay { drive: drive.id(), number: drive.stay };
             let label = Label { stay, set: drive.set(), is_mount: drive.is_mount() };
-            (label, Gauges { space: drive.space(), is_slow: drive.is_slow() })
+            (label, Gauges { space: drive.space(), room_bytes: drive.room_bytes(), is_slow: drive.is_slow() })
         };
         let mut changes = self.changes();
         loop {

@@ -38,7 +38,5 @@ pub trait Drive: ShardDrive {
     }
 
     /// What new data may still take.
-    fn room_bytes(&self) -> u64 {
-        self.space().free_bytes.saturating_sub(self.reserve_bytes())
-    }
+    fn room_bytes(&self) -> u64;
 }

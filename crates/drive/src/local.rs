@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::pin::Pin;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -58,6 +58,7 @@ pub struct LocalDrive {
     workers: Arc<dyn Workers>,
     running: Mutex<Running>,
     space: Mutex<Space>,
+    catalog_bytes: AtomicU64,
     fault: OnceLock<String>,
     gone: CancellationToken,
 }
@@ -95,6 +96,7 @@ impl LocalDrive {
             is_mount: directory.is_mount()?,
             attached: Instant::now(),
             space: Mutex::new(directory.space()?),
+            catalog_bytes: AtomicU64::new(0),
             directory,
             buffers,
             shards: OpenShards::new(open_shards),
@@ -111,6 +113,11 @@ impl LocalDrive {
 
     pub fn is_online(&self) -> bool {
         self.fault.get().is_none()
+    }
+
+    /// New data leaves this much free, however small the reserve is.
+    pub fn keep_free_for_catalog(&self, bytes: u64) {
+        self.catalog_bytes.store(bytes, Relaxed);
     }
 
     /// Writes that are under way may have a quarter of the reserve, and compaction half.
@@ -273,6 +280,13 @@ impl Drive for LocalDrive {
 
     fn space(&self) -> Space {
         *self.space.lock()
+    }
+
+    fn room_bytes(&self) -> u64 {
+        let (space, reserve) = (self.space(), self.reserve_bytes());
+        // Compaction may take half of the reserve.
+        let for_catalog = (reserve / 2 + self.catalog_bytes.load(Relaxed)).min(space.total_bytes / 4);
+        space.free_bytes.saturating_sub(reserve.max(for_catalog))
     }
 
     fn is_stopping(&self) -> bool {

@@ -314,8 +314,10 @@ impl ShardDrive for LocalDrive {
 
     fn remove(self: Arc<Self>, shard: ShardId) -> Pending<Result<(), ShardError>> {
         self.run_on_shard(move |drive| {
+            let removed = drive.directory.remove(&shard.path());
+            // Only now can no read open it again, which would keep its space.
             drive.shards.files.remove(&shard);
-            drive.directory.remove(&shard.path()).map(Ok)
+            removed.map(Ok)
         })
     }
 }

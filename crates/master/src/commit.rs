@@ -13,7 +13,7 @@ use tokio::sync::{mpsc, oneshot};
 
 use crate::ledger::{ChunkEdit, ChunkRecord};
 use crate::namespace::Held;
-use crate::tallies::{Additions, Tallies};
+use crate::sums::{Additions, Sums};
 use crate::{Master, MasterError, Membership, keys, record};
 
 /// An entry takes no further change once it has this size. A single change is never split.
@@ -45,7 +45,7 @@ pub struct Change {
     pub batch: Batch,
     pub chunk_edits: Vec<(ChunkId, ChunkEdit)>,
     pub totals: Totals,
-    pub tallies: Additions,
+    pub sums: Additions,
     /// Each with its webhook or replication. They are numbered as they are committed, so that a queue only grows at its end.
     pub notices: Vec<(u64, Vec<u8>)>,
     /// They bring the master's memory in line, once the change is applied and before its locks are let go.
@@ -155,7 +155,7 @@ impl Master {
         let before: BTreeMap<ChunkId, Option<ChunkRecord>> = self.chunk_records(edits.map(|(id, _)| *id)).await?;
         let mut after = before.clone();
         let (mut batch, mut totals) = (Batch::default(), *self.totals.lock());
-        let (mut counted, topology) = (Tallies::default(), self.topology());
+        let (mut counted, topology) = (Sums::default(), self.topology());
         // Work that began before a drain must not end on its drives, which are let go as soon as they hold nothing.
         let is_leaving = |drive| topology.member(drive).is_some_and(|member| member.membership != Membership::Active);
         for proposal in std::mem::take(proposals) {
@@ -164,7 +164,7 @@ impl Master {
                 edit.is_allowed(after[id].as_ref()) && !edit.takers().any(is_leaving)
             };
             let admitted = match change.chunk_edits.iter().all(is_allowed) {
-                true => self.tallies.lock().admit(&mut counted, &change.tallies),
+                true => self.sums.lock().admit(&mut counted, &change.sums),
                 false => Err(MasterError::Changed),
             };
             if admitted.is_err() {
@@ -197,7 +197,7 @@ impl Master {
         }
         self.census.write().update(tallies);
         *self.totals.lock() = totals;
-        self.tallies.lock().update(counted);
+        self.sums.lock().update(counted);
         if proposals.iter().any(|proposal| !proposal.change.notices.is_empty()) {
             self.has_notices.notify_one();
             self.replications.news.send_replace(());

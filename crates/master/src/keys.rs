@@ -25,7 +25,7 @@ pub const INTENTS: &[u8] = b"i";
 pub const TOKENS: &[u8] = b"y";
 pub const GROUPS: &[u8] = b"g";
 pub const ANSWERS: &[u8] = b"a";
-pub const TALLIES: &[u8] = b"U";
+pub const SUMS: &[u8] = b"U";
 const TRASH: &[u8] = b"t";
 const VERSIONS: &[u8] = b"v";
 

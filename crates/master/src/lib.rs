@@ -33,7 +33,7 @@ mod plan;
 mod record;
 mod replication;
 mod settings;
-mod tallies;
+mod sums;
 mod work;
 
 pub use accounts::{

@@ -24,7 +24,7 @@ use crate::ids::Ids;
 use crate::ledger::{Census, Leases};
 use crate::namespace::{Fences, Locks, Operations, Snapshots};
 use crate::replication::Replications;
-use crate::tallies::Tallies;
+use crate::sums::Sums;
 use crate::work::{Agenda, Board, Readers};
 use crate::{Bucket, MasterError, SettingError, Settings, keys, record};
 
@@ -46,7 +46,7 @@ pub struct Master {
     pub(crate) topology: RwLock<Arc<Topology>>,
     pub(crate) census: RwLock<Census>,
     pub(crate) totals: Mutex<Totals>,
-    pub(crate) tallies: Mutex<Tallies>,
+    pub(crate) sums: Mutex<Sums>,
     pub(crate) accounts: Accounts,
     pub(crate) replications: Replications,
     /// Of the buckets and the accounts.
@@ -74,7 +74,7 @@ pub struct Master {
 struct Loaded {
     replications: Replications,
     accounts: Accounts,
-    tallies: Tallies,
+    sums: Sums,
     answers: Answers,
     topology: Topology,
     settings: Settings,
@@ -99,7 +99,7 @@ impl Loaded {
         Ok(Self {
             accounts: Accounts::read(view)?,
             replications: Replications::read(view)?,
-            tallies: Tallies::new(record::all(view, keys::TALLIES)?),
+            sums: Sums::new(record::all(view, keys::SUMS)?),
             answers: Answers::new(record::all(view, keys::ANSWERS)?),
             topology: record::get(view, keys::TOPOLOGY)?.unwrap_or_default(),
             settings,
@@ -142,7 +142,7 @@ impl Master {
             answers: loaded.answers,
             accounts: loaded.accounts,
             replications: loaded.replications,
-            tallies: loaded.tallies.into(),
+            sums: loaded.sums.into(),
             revision: u64::from_le_bytes(seams.random.bytes()).into(),
             root,
             catalog,

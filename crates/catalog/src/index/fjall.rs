@@ -3,11 +3,12 @@
 use std::io;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, mpsc};
+use std::time::Duration;
 
 use fjall::compaction::Leveled;
 use fjall::config::{PartitioningPolicy, PinningPolicy};
-use fjall::{Database, Keyspace, KeyspaceCreateOptions, Readable, Snapshot};
-
+use fjall::{Database, Keyspace, KeyspaceCreateOptions, LsmError, PersistMode, Readable, Snapshot};
+use parking_lot::RwLock;
 use seams::Directory;
 
 use super::tidying::{Counts, DELETES_KEY, tidy};
@@ -22,12 +23,18 @@ const TABLE_BYTES: u64 = 8 << 20;
 const OPEN_FILES: usize = 128;
 /// The first never compacts, and spins for as long as no other is free to.
 const WORKERS: usize = 3;
+/// One more of either halts a commit within fjall, where it stays for ever if the worker that it waits for has failed.
+const MOST_SEALED_MEMTABLES: usize = 3;
+const MOST_TOP_TABLES: usize = 26;
+const STALL_STEP: Duration = Duration::from_millis(5);
 
 pub struct Fjall;
 
 /// One keyspace only: after a power cut, two could disagree.
 struct FjallIndex {
     parts: Option<(Database, Keyspace, Arc<dyn Directory>)>,
+    /// What readers see while a batch goes in. A flush or compaction that ends meanwhile makes fjall show part of it.
+    before_batch: RwLock<Option<Snapshot>>,
     counts: Arc<Counts>,
     _stops_tidying: mpsc::Sender<()>,
 }
@@ -36,7 +43,7 @@ struct FjallView(Snapshot, Keyspace);
 
 fn failure(error: fjall::Error) -> io::Error {
     match error {
-        fjall::Error::Io(error) => error,
+        fjall::Error::Io(error) | fjall::Error::Storage(LsmError::Io(error)) => error,
         other => io::Error::other(other),
     }
 }
@@ -48,7 +55,6 @@ impl IndexEngine for Fjall {
             .cache_size(CACHE_BYTES)
             .max_cached_files(Some(OPEN_FILES))
             .worker_threads(WORKERS)
-            .manual_journal_persist(true)
             .open()
             .map_err(failure)?;
         // Below the top level, filters and block indexes are read in pieces through the cache, to bound memory.
@@ -56,7 +62,6 @@ impl IndexEngine for Fjall {
             KeyspaceCreateOptions::default()
                 .max_memtable_size(MEMTABLE_BYTES)
                 .compaction_strategy(Arc::new(Leveled::default().with_table_target_size(TABLE_BYTES)))
-                .manual_journal_persist(true)
                 .index_block_pinning_policy(PinningPolicy::new([true, true, false]))
                 .filter_block_pinning_policy(PinningPolicy::new([true, true, false]))
                 .index_block_partitioning_policy(PartitioningPolicy::new([false, false, true]))
@@ -74,7 +79,7 @@ impl IndexEngine for Fjall {
                 tracing::warn!("deleted keys cannot be cleared out of the index, so listings may be slow: {error}");
             }
         })?;
-        Ok(Arc::new(FjallIndex { parts: Some(parts), counts, _stops_tidying }))
+        Ok(Arc::new(FjallIndex { parts: Some(parts), before_batch: RwLock::default(), counts, _stops_tidying }))
     }
 }
 
@@ -87,6 +92,12 @@ impl FjallIndex {
 impl Index for FjallIndex {
     fn apply(&self, batch: &Batch) -> io::Result<()> {
         let (database, keyspace, _) = self.parts();
+        while keyspace.sealed_memtable_count() >= MOST_SEALED_MEMTABLES || keyspace.l0_table_count() >= MOST_TOP_TABLES
+        {
+            // This fails once a worker has.
+            database.persist(PersistMode::Buffer).map_err(failure)?;
+            std::thread::park_timeout(STALL_STEP);
+        }
         // A batch has one sequence number, so it must name each key once: the last edit wins.
         let mut edits: Vec<_> = batch.edits().collect();
         edits.reverse();
@@ -108,19 +119,24 @@ impl Index for FjallIndex {
                 (key, None) => writes.remove(keyspace, key),
             }
         }
-        writes.commit().map_err(failure)
+        *self.before_batch.write() = Some(database.snapshot());
+        writes.commit().map_err(failure)?;
+        *self.before_batch.write() = None;
+        Ok(())
     }
 
     fn view(&self) -> Box<dyn View> {
         let (database, keyspace, _) = self.parts();
-        Box::new(FjallView(database.snapshot(), keyspace.clone()))
+        // No batch can begin while this is held.
+        let before_batch = self.before_batch.read();
+        Box::new(FjallView(before_batch.clone().unwrap_or_else(|| database.snapshot()), keyspace.clone()))
     }
 }
 
 impl Drop for FjallIndex {
     /// Closing waits for fjall's threads, which may be stuck on a dead drive.
     fn drop(&mut self) {
-        let parts = self.parts.take();
+        let parts = (self.before_batch.get_mut().take(), self.parts.take());
         let _ = std::thread::Builder::new().spawn(move || drop(parts));
     }
 }
@@ -145,5 +161,41 @@ impl View for FjallView {
             }
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::AtomicBool;
+
+    use super::*;
+
+    #[test]
+    fn a_flush_shows_no_reader_half_of_a_batch() {
+        let directory = tempfile::tempdir().unwrap();
+        let index = Fjall.open(seams::os::seams().disk.open(directory.path()).unwrap(), "index").unwrap();
+        let is_done = AtomicBool::new(false);
+        let value = |view: &dyn View, key: u16| {
+            let mut first = None;
+            view.get(&key.to_be_bytes(), &mut |value| first = Some(value[0])).unwrap();
+            first
+        };
+        let keys = 1 << 8..10_000u16;
+        std::thread::scope(|scope| {
+            scope.spawn(|| {
+                // These fill some memtables.
+                for round in 0..20 {
+                    let mut batch = Batch::default();
+                    keys.clone().for_each(|key| batch.put(&key.to_be_bytes(), &[round; 200]));
+                    index.apply(&batch).unwrap();
+                }
+                is_done.store(true, Relaxed);
+            });
+            while !is_done.load(Relaxed) {
+                let view = index.view();
+                assert_eq!(value(&*view, keys.start), value(&*view, keys.end - 1));
+                std::thread::park_timeout(Duration::from_millis(1));
+            }
+        });
     }
 }

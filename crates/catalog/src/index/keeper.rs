@@ -101,6 +101,8 @@ impl IndexKeeper {
     async fn rebuild(&self, through: Option<LogId>) -> Option<(Arc<LiveIndex>, Progress)> {
         let mirrors = self.mirrors.current_drives();
         let mut drives = self.drives.online();
+        let checkpoint_bytes = self.mirrors.files(|files| files.checkpoint_bytes());
+        drives.retain(|drive| drive.space().free_bytes >= checkpoint_bytes);
         let leaving = self.mirrors.wanted().home.leaving;
         drives.sort_by_key(|drive| {
             (
@@ -112,9 +114,10 @@ impl IndexKeeper {
         });
         for drive in drives {
             let (progress, batches) = checkpoint::read(&self.mirrors).await.ok()?;
-            let _ = remove_others(&drive, INDEX_PREFIX.into(), self.usable().map(|live| live.name.clone())).await;
+            let clear = || remove_others(&drive, INDEX_PREFIX.into(), self.usable().map(|live| live.name.clone()));
+            let _ = clear().await;
             let name = format!("{INDEX_PREFIX}{:016x}", u64::from_le_bytes(self.random.bytes()));
-            let Some(live) = LiveIndex::open(self.engine.clone(), drive, name).await else { continue };
+            let Some(live) = LiveIndex::open(self.engine.clone(), drive.clone(), name).await else { continue };
             if load(&live, batches, &progress).await.is_some()
                 && let Some(progress) = self.replay(&live, progress, through).await
             {
@@ -123,6 +126,8 @@ impl IndexKeeper {
                 }
                 return Some((live, progress));
             }
+            // It may have filled the drive.
+            let _ = clear().await;
             if live.is_usable() {
                 // The log was at fault, so another drive would do no better.
                 break;

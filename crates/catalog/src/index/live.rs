@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 use std::time::Duration;
 
-use drive::{CATALOG_DIRECTORY, LocalDrive};
+use drive::{CATALOG_DIRECTORY, DriveError, LocalDrive, shortage};
 use futures::{StreamExt, stream};
 use tokio::time::Instant;
 
@@ -59,6 +59,14 @@ impl LiveIndex {
         result.inspect_err(fail).ok()
     }
 
+    /// A read that is short of descriptors or memory fails alone.
+    fn check_read<T>(&self, result: io::Result<T>) -> Option<T> {
+        match result {
+            Err(error) if shortage(&error) == Some(DriveError::Exhausted) => None,
+            result => self.check(result),
+        }
+    }
+
     async fn run<T: Send + 'static>(
         self: &Arc<Self>,
         job: impl FnOnce(&Self) -> io::Result<T> + Send + 'static,
@@ -73,7 +81,7 @@ impl LiveIndex {
         read: impl FnOnce(&dyn View) -> io::Result<T> + Send + 'static,
     ) -> Option<T> {
         let live = self.clone();
-        self.drive.run_unhurried(move |_| Ok(live.check(read(&*live.view())))).await.ok()?
+        self.drive.run_unhurried(move |_| Ok(live.check_read(read(&*live.view())))).await.ok()?
     }
 
     pub fn view(&self) -> Box<dyn View> {
@@ -96,7 +104,7 @@ impl LiveIndex {
             0 => {}
             chill => self.chill.store(chill - 1, Relaxed),
         }
-        self.check(result)
+        self.check_read(result)
     }
 
     pub async fn look_up_on_drive<T: Send + 'static>(

@@ -54,6 +54,8 @@ pub fn tidy(keyspace: &Keyspace, counts: &Counts, stop: &mpsc::Receiver<()>) -> 
             let began = Instant::now();
             keyspace.major_compact()?;
             keyspace.insert(DELETES_KEY, (counts.deletes.fetch_sub(deletes, Relaxed) - deletes).to_le_bytes())?;
+            // The old tables are kept until the next rotation, which on a quiet store would never come.
+            keyspace.rotate_memtable()?;
             (looks, wait) = (0, LOOK_EVERY.max(began.elapsed() * REST_FACTOR));
         }
     }

@@ -139,8 +139,14 @@ impl Files {
         span.place < self.end && position <= span.place + span.length
     }
 
+    pub fn checkpoint_bytes(&self) -> u64 {
+        self.checkpoint.map_or(0, |file| file.length)
+    }
+
+    /// Leaves out segments that the checkpoint covers, which Raft keeps while a voter that lags needs them.
     pub fn log_bytes(&self) -> u64 {
-        self.end - self.segments.first().map_or(self.end, |first| first.start)
+        let first = self.checkpoint.and_then(|file| self.segment_of(file.next_index)).unwrap_or(0);
+        self.end - self.segments.get(first).map_or(self.end, |first| first.start)
     }
 
     /// Whether a file of this name belongs to the past. One that is still being added does not.
@@ -173,6 +179,14 @@ mod tests {
         assert_eq!(spans, [(100, 100), (200, 100)]);
         assert!(files.has_outlived(&segment(0, 0).name()));
         assert!(!files.has_outlived(&segment(300, 30).name()));
+    }
+
+    #[test]
+    fn segments_that_wait_to_be_purged_call_for_no_further_checkpoint() {
+        let mut files = files(&[(0, 0), (100, 10), (200, 20)], None, 300);
+        assert_eq!(files.log_bytes(), 300);
+        files.checkpoint = Some(CheckpointFile { next_index: 25, length: 50 });
+        assert_eq!(files.log_bytes(), 100);
     }
 
     #[test]

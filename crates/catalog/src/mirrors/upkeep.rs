@@ -14,6 +14,10 @@ impl Mirrors {
     /// True if the mirrors are now as wanted.
     pub async fn upkeep(&self) -> bool {
         let _copying = self.copying.lock().await;
+        // Any drive may have to take a mirror or the index. The log grows as long as the checkpoint, and the next is
+        // written beside both.
+        let catalog_bytes = 3 * self.files(|files| files.checkpoint_bytes());
+        self.drives.online().iter().for_each(|drive| drive.keep_free_for_catalog(catalog_bytes));
         self.revive_listed().await;
         self.add_missing().await;
         self.retire_surplus();

@@ -168,6 +168,10 @@ impl Drive for RemoteDrive {
         self.gauges.lock().space
     }
 
+    fn room_bytes(&self) -> u64 {
+        self.gauges.lock().room_bytes
+    }
+
     fn is_stopping(&self) -> bool {
         self.node.is_stopping.load(Relaxed)
     }

@@ -39,6 +39,7 @@ pub struct Label {
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Gauges {
     pub space: Space,
+    pub room_bytes: u64,
     pub is_slow: bool,
 }
 

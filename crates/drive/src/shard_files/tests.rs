@@ -58,3 +58,14 @@ async fn of_two_raises_at_once_the_higher_stays() {
         assert_eq!(drive.clone().inspect(SHARD, ChunkVersion::FIRST).await.unwrap().version, ChunkVersion(higher));
     }
 }
+
+#[tokio::test]
+async fn new_data_leaves_room_for_a_catalog_that_outgrows_the_reserve() {
+    let root = TempDir::new().unwrap();
+    let drive = drive_with_shard(&root).await;
+    let (space, reserve) = (drive.space(), drive.reserve_bytes());
+    for (catalog_bytes, kept) in [(reserve / 2, reserve), (reserve, reserve + reserve / 2), (1 << 60, u64::MAX)] {
+        drive.keep_free_for_catalog(catalog_bytes);
+        assert_eq!(drive.room_bytes(), space.free_bytes.saturating_sub(kept.min(space.total_bytes / 4)));
+    }
+}

@@ -3,7 +3,7 @@
 use client::Endpoint;
 use serde::{Deserialize, Serialize};
 
-use crate::tallies::Tally;
+use crate::sums::Sum;
 use crate::{Master, MasterError};
 
 const TEXT_BYTES: usize = 2048;
@@ -32,7 +32,7 @@ impl Master {
         let state = |(name, webhook): (String, std::sync::Arc<Webhook>)| WebhookState {
             name,
             url: webhook.url.clone(),
-            waiting: self.tallies.lock().get(Tally::Notices(webhook.id)),
+            waiting: self.sums.lock().get(Sum::Notices(webhook.id)),
             failure: self.accounts.failures.lock().get(&webhook.id).cloned(),
         };
         self.accounts.webhooks.all().into_iter().map(state).collect()

@@ -17,7 +17,7 @@ use super::CheckReport;
 use super::balances::{Account, Balances, OfChunk, fingerprint};
 use crate::commit::Counters;
 use crate::ledger::{self, ChunkRecord, Lease, Reference, locate};
-use crate::tallies::Tally;
+use crate::sums::Sum;
 use crate::{Bucket, BucketId, Master, MasterError, Object, ObjectId, Part, keys, record};
 
 #[cfg(test)]
@@ -130,7 +130,7 @@ impl Observer for Inspector {
                 Ok(())
             })?,
             b'E' => self.add(Account::Queue(keys::first_number(key)), 1),
-            b'U' => self.decoded(key, value, Self::see_tally)?,
+            b'U' => self.decoded(key, value, Self::see_sum)?,
             b'N' => self.decoded(key, value, Self::see_counters)?,
             _ => {}
         }
@@ -298,10 +298,10 @@ impl Inspector {
         Ok(())
     }
 
-    fn see_tally(&mut self, (tally, sum): (Tally, u64)) -> io::Result<()> {
-        match tally {
-            Tally::Bytes(bucket) => self.take(Account::Bucket(bucket), sum as i64),
-            Tally::Notices(queue) => self.take(Account::Queue(queue), sum as i64),
+    fn see_sum(&mut self, (which, sum): (Sum, u64)) -> io::Result<()> {
+        match which {
+            Sum::Bytes(bucket) => self.take(Account::Bucket(bucket), sum as i64),
+            Sum::Notices(queue) => self.take(Account::Queue(queue), sum as i64),
         }
         Ok(())
     }

@@ -8,9 +8,9 @@ use peer::NodeName;
 use seams::Space;
 
 use super::Member;
+use crate::Master;
 use crate::ledger::Standing;
 use crate::plan::Attendance;
-use crate::{Master, StorageClass};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum State {
@@ -65,6 +65,8 @@ pub struct SetHealth {
     pub layout: Layout,
     pub members: usize,
     pub online: usize,
+    /// Online, and neither leaving nor stopping.
+    pub open: usize,
     /// How many more drives may be lost, whichever they are, with all data still readable.
     pub spare_for_reads: usize,
 }
@@ -94,7 +96,7 @@ impl SetHealth {
     }
 
     pub fn spare_for_writes(&self) -> Option<usize> {
-        self.online.checked_sub(self.layout.write_quorum())
+        self.open.checked_sub(self.layout.write_quorum())
     }
 }
 
@@ -104,14 +106,15 @@ impl Master {
         let may_lack_shards = self.may_lack_shards();
         let (topology, catalog, totals) = (self.topology(), self.catalog.status(), *self.totals.lock());
         let online: BTreeSet<DriveId> = self.drives.online().iter().map(|drive| drive.id()).collect();
-        let protection = self.settings().protection(StorageClass::Standard);
+        let fleet = self.fleet();
         let set_health = |(id, size)| {
-            let layout = protection.layout(size).ok()?;
+            let layout = fleet.protection.layout(size).ok()?;
             let (members, online) = topology
                 .members_of(id)
                 .fold((0, 0), |(members, up), member| (members + 1, up + usize::from(online.contains(&member.drive))));
             let spare_for_reads = online.min(layout.shards()).saturating_sub(layout.read_quorum());
-            Some((id, SetHealth { id, layout, members, online, spare_for_reads }))
+            let open = fleet.sets.get(&id).map_or(0, |set| set.open().count());
+            Some((id, SetHealth { id, layout, members, online, open, spare_for_reads }))
         };
         let mut sets: BTreeMap<SetId, SetHealth> = topology.sets().filter_map(set_health).collect();
 
@@ -162,7 +165,6 @@ impl Master {
         } else {
             State::Degraded
         };
-        let fleet = self.fleet();
         let zones: BTreeMap<&NodeName, &String> =
             topology.present().map(|member| (&member.location.node, &member.zone)).collect();
         let node_health = |(name, zone): (&NodeName, &String)| {

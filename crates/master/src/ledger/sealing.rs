@@ -101,7 +101,7 @@ impl Master {
         };
         match drive.raise(Raise { shard, from: chunk.version, to: *granted, blocks: chunk.blocks, trims }).await {
             Ok(()) => true,
-            // It is ahead of the grant, and so not stale. The next heartbeat has its version adopted.
+            // It is ahead of the grant, and so not stale. The next audit has its version adopted.
             Err(ShardError::Stale { found }) if found > *granted => true,
             Err(error) => {
                 self.report(shard, error);

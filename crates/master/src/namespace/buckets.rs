@@ -10,7 +10,7 @@ use super::{
     Author, Bucket, BucketAttribute, BucketAttributes, BucketEdit, Edit, Scope, StorageClass, Versioning, fences,
 };
 use crate::commit::Change;
-use crate::tallies::Tally;
+use crate::sums::Sum;
 use crate::{BucketId, Master, MasterError, Settings, keys};
 
 const MOST_BUCKETS: usize = 100_000;
@@ -132,7 +132,7 @@ impl Master {
 
     /// Of all its versions and unfinished uploads.
     pub fn bytes_in(&self, bucket: &Bucket) -> u64 {
-        self.tallies.lock().get(Tally::Bytes(bucket.id))
+        self.sums.lock().get(Sum::Bytes(bucket.id))
     }
 
     pub(crate) fn live_bucket(&self, name: &str) -> Result<Arc<Bucket>, MasterError> {

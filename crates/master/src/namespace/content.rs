@@ -12,7 +12,7 @@ use super::{Bucket, Object, Part};
 use crate::commit::Change;
 use crate::ids::Ids;
 use crate::ledger::{ChunkEdit, Owner, Reference, Usage};
-use crate::tallies::Tally;
+use crate::sums::Sum;
 use crate::{BucketId, Master, MasterError, ObjectId, keys, record};
 
 /// A page of objects ends at this many bytes of records, or extents. That keeps a commit made from it short.
@@ -111,12 +111,12 @@ impl Change {
     /// For a part of an unfinished upload.
     pub(super) fn drop_part(&mut self, bucket: BucketId, part: &Part) {
         self.let_go(part.id, &part.extents, true);
-        self.tallies.add(Tally::Bytes(bucket), -(part.size as i64), None);
+        self.sums.add(Sum::Bytes(bucket), -(part.size as i64), None);
     }
 
     /// Counts against the bucket's quota.
     pub(super) fn count_bytes(&mut self, bucket: &Bucket, bytes: i64) {
-        self.tallies.add(Tally::Bytes(bucket.id), bytes, bucket.attributes.quota().copied());
+        self.sums.add(Sum::Bytes(bucket.id), bytes, bucket.attributes.quota().copied());
     }
 
     pub(super) fn count_object(&mut self, bucket: &Bucket, object: &Object, sign: i64) {

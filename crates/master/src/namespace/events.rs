@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Bucket, Summary, VersionId, named_lock};
 use crate::commit::Change;
-use crate::tallies::Tally;
+use crate::sums::Sum;
 use crate::{Alteration, BucketId, Master, MasterError, keys, record};
 
 /// Past this, changes that would add to a webhook's backlog are refused, since none may be dropped.
@@ -125,7 +125,7 @@ impl Master {
         };
         let present = self.catalog.scan(present).await?;
         present.iter().for_each(|key| change.batch.delete(key));
-        change.tallies.add(Tally::Notices(queue), -(present.len() as i64), None);
+        change.sums.add(Sum::Notices(queue), -(present.len() as i64), None);
         self.commit_own(change).await
     }
 
@@ -164,7 +164,7 @@ impl Master {
                     by: by.clone(),
                 };
                 change.notices.push((webhook.id, record::encode(&notice)));
-                change.tallies.add(Tally::Notices(webhook.id), 1, Some(MOST_WAITING_NOTICES));
+                change.sums.add(Sum::Notices(webhook.id), 1, Some(MOST_WAITING_NOTICES));
             }
         }
     }

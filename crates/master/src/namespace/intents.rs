@@ -150,7 +150,7 @@ impl Master {
             }
             intent.steps.pop_front();
         }
-        change.tallies.lift_limits();
+        change.sums.lift_limits();
         Ok(())
     }
 

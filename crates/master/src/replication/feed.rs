@@ -7,7 +7,7 @@ use seams::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::commit::Change;
-use crate::tallies::Tally;
+use crate::sums::Sum;
 use crate::{Master, MasterError, Summary, VersionId, keys, record};
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -44,12 +44,12 @@ impl Master {
         if let Some(replication) = self.replications.table.get(bucket) {
             let altered = Altered { time: self.seams.clock.now(), key: key.into(), how };
             change.notices.push((replication.queue, record::encode(&altered)));
-            change.tallies.add(Tally::Notices(replication.queue), 1, None);
+            change.sums.add(Sum::Notices(replication.queue), 1, None);
         }
     }
 
     pub fn queue_length(&self, queue: u64) -> u64 {
-        self.tallies.lock().get(Tally::Notices(queue))
+        self.sums.lock().get(Sum::Notices(queue))
     }
 
     /// Each with its serial, from `serial` on.

@@ -1,4 +1,4 @@
-//! Heartbeats: each drive reports a slice of its shards, and the master compares that with the catalog.
+//! The audit: the master lists a slice of each drive's shards at a time, and compares that with the catalog.
 //!
 //! That finds garbage and missing files. A drive that has just come online is gone through at once, and its headers
 //! are read too, which finds stale shards and grants that were cut short.
@@ -12,6 +12,7 @@ use catalog::{Order, View};
 use chunks::ChunkMaster;
 use drive::{Drive, DriveId, ShardError, ShardId, file_bytes};
 use futures::future::join_all;
+use tokio::time::Instant;
 
 use super::{Board, TICK, Worker};
 use crate::ledger::{ChunkRecord, Lease};
@@ -21,6 +22,9 @@ use crate::{MasterError, keys, record};
 const BEAT: Duration = Duration::from_millis(250);
 /// In a large one the beats are slower, to keep an idle server idle.
 const BEAT_PER_CHUNK: Duration = Duration::from_millis(5);
+/// After two rounds in which nothing has changed, the disks are left alone until something does, or for this long.
+const QUIET_BEATS: u32 = 2 * 256;
+const LONGEST_PAUSE: Duration = Duration::from_hours(12);
 const CHUNKS_PER_STEP: u64 = 2048;
 /// A drive that is not yet checked keeps the store from being healthy, but not for all the hours that it may take.
 const SUSPECT_FOR: Duration = Duration::from_secs(60);
@@ -86,12 +90,20 @@ fn records_in(view: &dyn View, slices: &RangeInclusive<u8>) -> std::io::Result<V
 impl Worker {
     pub(super) async fn audit(self) {
         let (work, mut changes, mut slice) = (&self.master.work, self.master.drives.changes(), 0u8);
+        let (mut log_length, mut quiet_beats, mut last_beat) = (0, 0, Instant::now());
         loop {
             let mut fresh = self.master.drives.online();
             fresh.retain(|drive| !work.audits.lock().has_checked(drive));
-            let rest = if fresh.is_empty() {
+            let has_commits = std::mem::replace(&mut log_length, self.master.catalog.log_length()) != log_length;
+            if has_commits || !fresh.is_empty() || work.has_deletable_garbage() || last_beat.elapsed() > LONGEST_PAUSE {
+                quiet_beats = 0;
+            }
+            let rest = if quiet_beats >= QUIET_BEATS {
+                TICK
+            } else if fresh.is_empty() {
                 slice = slice.wrapping_add(1);
                 let chunks = self.audit_slices(slice..=slice, &self.master.drives.online(), false).await;
+                (quiet_beats, last_beat) = (if chunks.is_ok() { quiet_beats + 1 } else { 0 }, Instant::now());
                 BEAT.max(BEAT_PER_CHUNK * chunks.unwrap_or(0) as u32)
             } else if self.check(&fresh).await.is_ok() {
                 continue;
@@ -120,7 +132,7 @@ impl Worker {
         Ok(())
     }
 
-    /// Returns how many chunks the slices have.
+    /// Returns how many chunks the slices have. Fails, after doing what it can, if a drive is left out.
     async fn audit_slices(
         &self,
         slices: RangeInclusive<u8>,
@@ -165,7 +177,8 @@ impl Worker {
         if !strays.is_empty() && master.catalog.is_writable() {
             master.disown(strays).await?;
         }
-        Ok(records.len())
+        let is_whole = listed.len() == drives.len();
+        is_whole.then_some(records.len()).ok_or_else(|| MasterError::unavailable("a drive could not list its shards"))
     }
 
     async fn inspect(&self, drive: Arc<dyn Drive>, record: &ChunkRecord, shard: ShardId) {

@@ -55,7 +55,7 @@ impl Master {
         files.retain(|(_, shard)| self.ids.has_issued(shard.file.0));
         let mut change = Change::default();
         for record in self.chunk_records(files.iter().map(|(_, shard)| shard.chunk)).await?.into_values().flatten() {
-            let abandoned = record.target.filter(|_| !self.work.busy.lock().contains_key(&record.chunk.id));
+            let abandoned = record.target.filter(|_| !self.work.is_working_on(record.chunk.id));
             change.chunk_edits.extend(abandoned.map(|file| (record.chunk.id, ChunkEdit::Abandon(file))));
         }
         if !change.chunk_edits.is_empty() {

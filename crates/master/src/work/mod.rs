@@ -1,8 +1,8 @@
 //! Background work: small steps, throttled, resumable, and visible in `status`.
 //!
 //! The `scheduler` carries out what `plan` orders, one chunk to a task. `scrub` and `recode` walk the catalog with a
-//! stored cursor. `expiry` empties the trash, `audit` compares drives with the catalog, and `garbage` deletes files.
-//! `lifecycle` applies the buckets' rules, and `notify` delivers their events.
+//! stored cursor. `expiry` empties the trash, and `room` does so early. `audit` compares drives with the catalog, and
+//! `garbage` deletes files. `lifecycle` applies the buckets' rules, and `notify` delivers their events.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -23,6 +23,7 @@ mod progress;
 mod readers;
 mod recode;
 mod reunion;
+mod room;
 mod scheduler;
 mod scrub;
 mod tasks;

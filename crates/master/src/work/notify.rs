@@ -161,7 +161,7 @@ impl Worker {
         // `None` while a courier is on its way.
         let (mut couriers, mut running) = (HashMap::<u64, Option<Courier>>::new(), FuturesUnordered::new());
         loop {
-            let mut waiting = self.master.tallies.lock().queues_with_backlog();
+            let mut waiting = self.master.sums.lock().queues_with_backlog();
             waiting.retain(|&queue| !self.master.replications.feeds(queue));
             for webhook in waiting {
                 let idle = couriers.entry(webhook).or_insert_with(|| Some(Courier { webhook, ..Courier::default() }));

@@ -81,7 +81,7 @@ impl Worker {
                     Ok((chunk, outcome)) => schedule.finish(chunk, outcome),
                     Err(panic) => {
                         tracing::error!("a background task failed: {panic}");
-                        schedule.running.retain(|chunk, _| master.work.busy.lock().contains_key(chunk));
+                        schedule.running.retain(|&chunk, _| master.work.is_working_on(chunk));
                         tokio::time::sleep(TICK * 10).await;
                     }
                 },

@@ -28,7 +28,8 @@ impl Worker {
         let agenda = master.work.agenda.lock().clone();
         let is_due = |began| master.settings().scrub_every.is_some_and(|every| now.since(began) >= every);
         match (agenda.scrub, agenda.scrub_began) {
-            _ if master.work.is_stopped(Duty::Scrub) => return Ok(false),
+            // Unless its cursor can be saved, it would read the same chunks again and again.
+            _ if master.work.is_stopped(Duty::Scrub) || !master.catalog.is_writable() => return Ok(false),
             (Some(pass), _) => self.scrub_some(pass).await?,
             (None, None) => master.edit_agenda(|agenda| agenda.scrub_began = Some(now)).await?,
             (None, Some(began)) if is_due(began) => master.order_scrub().await?,
@@ -41,14 +42,14 @@ impl Worker {
         let (master, began, mut is_done) = (&self.master, Instant::now(), false);
         let (mut pacer, bytes_before) = (Pacer::new(self, Duty::Scrub), pass.bytes);
         while !is_done && began.elapsed() < SAVE_EVERY {
-            let start = pass.cursor.clone();
+            let (start, read) = (pass.cursor.clone(), master.readers.begin());
             let next =
                 master.catalog.scan(move |view| record::page::<ChunkRecord>(view, keys::CHUNKS, &start, 1)).await;
             let next = next.map_err(MasterError::from)?.pop();
             is_done = next.is_none();
             if let Some((key, ChunkRecord { chunk, .. })) = next {
                 // The pin keeps a move from deleting these files, which would look like damage.
-                let _pin = master.readers.begin().keep(vec![chunk.id]);
+                let _pin = read.keep(vec![chunk.id]);
                 if chunk.blocks > 0 {
                     pass.damaged_shards += self.errands.chunks.verify(&chunk, &mut pacer).await? as u64;
                     pass.chunks += 1;

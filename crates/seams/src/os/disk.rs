@@ -34,13 +34,21 @@ impl Disk for Os {
 struct OsDirectory(OwnedFd);
 
 impl OsDirectory {
+    /// Access times would wake a disk that rests. Only a file's owner may do without them.
+    fn open_at(&self, name: &str, flags: OFlags) -> rustix::io::Result<OwnedFd> {
+        let open = |flags| rustix::fs::openat(&self.0, name, flags, Mode::RUSR | Mode::WUSR);
+        match open(flags | OFlags::NOATIME) {
+            Err(Errno::PERM) => open(flags),
+            opened => opened,
+        }
+    }
+
     fn subdirectory(&self, name: &str) -> rustix::io::Result<OwnedFd> {
-        rustix::fs::openat(&self.0, name, DIRECTORY_FLAGS, Mode::empty())
+        self.open_at(name, DIRECTORY_FLAGS)
     }
 
     fn open_file(&self, name: &str, flags: OFlags) -> rustix::io::Result<fs::File> {
-        rustix::fs::openat(&self.0, name, flags | OFlags::RDWR | OFlags::CLOEXEC, Mode::RUSR | Mode::WUSR)
-            .map(Into::into)
+        self.open_at(name, flags | OFlags::RDWR | OFlags::CLOEXEC).map(Into::into)
     }
 }
 

@@ -51,7 +51,7 @@ impl Records {
         let (attributes, extents) = (Default::default(), vec![EXTENT]);
         let object = Object { summary, id: ObjectId(9), checksum: None, attributes, parts: 0, extents };
         change.put(&keys::object(BUCKET, "key"), &object);
-        change.put(keys::TALLIES, &(Tally::Bytes(BUCKET), 100u64));
+        change.put(keys::SUMS, &(Sum::Bytes(BUCKET), 100u64));
         let totals = Totals { objects: 1, live_bytes: 100, ..Totals::default() };
         change.put(keys::COUNTERS, &Counters { reserved_ids: 10, totals });
         let mut record = None;
