@@ -7,6 +7,7 @@ from pathlib import Path
 
 import cluster
 import features
+import growth
 import namespace
 import upkeep
 from stores import NODES, OURS, ROOT, STARTERS, running
@@ -101,6 +102,7 @@ def main() -> None:
         "objects": lambda: namespace.objects(arguments.scratch),
         "features": lambda: features.costs(arguments.scratch, arguments.time),
         "listings": lambda: features.listings(arguments.scratch),
+        "growth": lambda: growth.growth(arguments.scratch, arguments.time),
         "cluster": lambda: speed(
             [name for name in arguments.stores if name in (OURS, "MinIO")], arguments.scratch, arguments.time, NODES
         ),

@@ -148,6 +148,13 @@ class Store:
         user, system = Path(f"/proc/{self.processes[node].pid}/stat").read_text().split()[13:15]
         return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
 
+    def disk_bytes(self, node: int) -> int:
+        """What it has read from disks and written to them."""
+        counts = dict(
+            line.split(": ") for line in Path(f"/proc/{self.processes[node].pid}/io").read_text().splitlines()
+        )
+        return int(counts["read_bytes"]) + int(counts["write_bytes"])
+
     def drive(self, number: int) -> Path:
         return self.directory / "data" / f"d{number}"
 

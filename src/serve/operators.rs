@@ -24,6 +24,9 @@ pub struct Flags {
     /// Where the console and /metrics listen, or 'off' [default: the next port after --address]
     #[arg(long, env = "SHARDWELL_CONSOLE_ADDRESS", value_name = "HOST:PORT")]
     console_address: Option<String>,
+    /// Let other machines log in to the console without TLS, which sends their secret keys in the clear
+    #[arg(long, env = "SHARDWELL_CONSOLE_PLAIN_HTTP", value_parser = clap::builder::BoolishValueParser::new())]
+    console_plain_http: bool,
     /// Where others reach S3, for the console's share links [default: the console's host, at S3's port]
     #[arg(long, env = "SHARDWELL_PUBLIC_URL", value_name = "URL", value_parser = scheme_and_host)]
     public_url: Option<(String, String)>,
@@ -86,7 +89,8 @@ impl Flags {
         let metrics_token = environment::secret("SHARDWELL_METRICS_TOKEN")?;
         let is_long = metrics_token.as_ref().is_none_or(|token| token.len() >= SHORTEST_TOKEN);
         ensure!(is_long, "SHARDWELL_METRICS_TOKEN needs {SHORTEST_TOKEN} or more characters");
-        let console = Console::new(s3, console::Config { s3_port, public_address: self.public_url.clone(), random });
+        let (public_address, allows_plain_http) = (self.public_url.clone(), self.console_plain_http);
+        let console = Console::new(s3, console::Config { s3_port, public_address, allows_plain_http, random });
         Ok(Operators { console, admin, metrics_token })
     }
 }

@@ -42,6 +42,28 @@ async fn a_body_cut_short_stores_nothing() {
 }
 
 #[tokio::test]
+async fn what_would_be_misread_is_refused_with_the_cause() {
+    let server = with_old_object().await;
+    let (s3, says) =
+        (&server.s3, |answer: Answer, cause: &str| assert!(answer.text().contains(cause), "{}", answer.text()));
+    let delete =
+        |key| s3.call("POST /bucket?delete").body(format!("<Delete><Object><Key>{key}</Key></Object></Delete>"));
+    says(delete("key<![CDATA[/other]]>").await.expect(501), "CDATA");
+    says(delete("&#128512;").await.expect(501), "character reference");
+    for days in ["1,000", "1&#44;000", "1e3", "1 000"] {
+        let rule =
+            format!("<Rule><Status>Enabled</Status><Filter/><Expiration><Days>{days}</Days></Expiration></Rule>");
+        let rules = format!("<LifecycleConfiguration>{rule}</LifecycleConfiguration>");
+        says(s3.call("PUT /bucket?lifecycle").body(rules).await.expect(400), "Days takes a whole number");
+    }
+    for offset in ["", "3x"] {
+        says(s3.put("key", "new").header("x-amz-write-offset-bytes", offset).await.expect(400), "whole number");
+    }
+    says(s3.call("PUT /Bad_Name").await.expect(400), "3 to 63 lower-case letters");
+    assert_eq!(s3.get("key").await.text(), "old");
+}
+
+#[tokio::test]
 async fn what_is_not_built_is_refused_and_not_ignored() {
     let server = with_old_object().await;
     let s3 = &server.s3;

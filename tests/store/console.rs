@@ -172,3 +172,14 @@ async fn the_console_is_on_the_next_port_unless_a_node_needs_that() {
         Site::new().launch(&format!("--address {address} http://{address}{HOME}/d1 http://{next}{HOME}/d2")).await;
     assert!(server.log().contains("is another node's"));
 }
+
+#[tokio::test]
+async fn no_secret_is_asked_for_over_plain_http_from_another_machine() {
+    let mut server = Server::tiny().await;
+    let form = |server: &Server, host: &str| server.console().call("GET /login").header("host", host).unsigned();
+    assert!(form(&server, "store.example:9001").await.expect(403).text().contains("--console-plain-http"));
+    form(&server, "store.example").header("x-forwarded-proto", "https").await.expect(200);
+    form(&server, "localhost:8080").await.expect(200);
+    server.restart_with("SHARDWELL_CONSOLE_PLAIN_HTTP", Some("on")).await;
+    form(&server, "store.example:9001").await.expect(200);
+}

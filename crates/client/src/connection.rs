@@ -8,6 +8,7 @@ use hyper::client::conn::http1::SendRequest;
 use seams::Seams;
 
 use crate::endpoint::{invalid, setup};
+use crate::xml::element;
 use crate::{Dialer, Endpoint, Flow, Key, Payload, Signer};
 
 const ERROR_BYTES: usize = 64 << 10;
@@ -143,21 +144,6 @@ impl Connection {
         self.0.ready().await?;
         Ok(self.0.send_request(request.map(Either::Left)).await?)
     }
-}
-
-/// The text of the first element called `tag`.
-pub fn element(xml: &str, tag: &str) -> Option<String> {
-    let text = xml.split_once(&format!("<{tag}>"))?.1.split_once('<')?.0;
-    let entities = [
-        ("&lt;", "<"),
-        ("&gt;", ">"),
-        ("&quot;", "\""),
-        ("&apos;", "'"),
-        ("&#34;", "\""),
-        ("&#39;", "'"),
-        ("&amp;", "&"),
-    ];
-    Some(entities.iter().fold(text.into(), |text: String, (entity, character)| text.replace(entity, character)))
 }
 
 pub async fn expect_success<B>(response: Response<B>) -> Result<Response<B>, ClientError>

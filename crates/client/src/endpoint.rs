@@ -59,10 +59,16 @@ impl Endpoint {
             let is_tls = url.scheme_str() == Some("https");
             let host = url.authority().filter(|_| matches!(url.scheme_str(), None | Some("http" | "https")))?;
             let name = ServerName::try_from(host.host().trim_matches(['[', ']']).to_owned()).ok()?;
+            // `Uri` lets a user's name pass, and takes a mistyped port for none.
+            let port = match host.as_str().strip_prefix(host.host()).filter(|rest| !rest.contains('@'))? {
+                "" if is_tls => 443,
+                "" => 80,
+                _ => host.port_u16()?,
+            };
             Some(Self {
                 host: host.as_str().parse().ok()?,
                 target: url.path_and_query().cloned().unwrap_or(PathAndQuery::from_static("/")),
-                address: format!("{}:{}", host.host(), host.port_u16().unwrap_or(if is_tls { 443 } else { 80 })),
+                address: format!("{}:{port}", host.host()),
                 name: is_tls.then_some(name),
             })
         };
@@ -97,5 +103,24 @@ impl Connection {
         let (sender, connection) = http1::Builder::new().writev(true).handshake(TokioIo::new(stream)).await?;
         tokio::spawn(connection);
         Ok(Self(sender))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_mistyped_port_is_not_taken_for_the_usual_one() {
+        let address = |url| Endpoint::parse(url).ok().map(|endpoint| endpoint.address);
+        for url in ["http://host:90000", "http://host:9ooo", "http://host:", "http://user@host", "http://host@host:80"]
+        {
+            assert_eq!(address(url), None, "{url}");
+        }
+        for (url, expected) in
+            [("https://host/a@b", "host:443"), ("host:9000", "host:9000"), ("http://[::1]", "[::1]:80")]
+        {
+            assert_eq!(address(url).unwrap(), expected);
+        }
     }
 }

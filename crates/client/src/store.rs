@@ -47,7 +47,7 @@ pub fn query(parameters: &[(&str, &str)]) -> String {
 /// The body of CompleteMultipartUpload.
 pub fn completion<'a>(etags: impl IntoIterator<Item = &'a str>) -> String {
     let part = |(etag, number): (&str, u32)| {
-        let etag = etag.trim_matches('"').replace('&', "&amp;").replace('<', "&lt;");
+        let etag = crate::escape(etag.trim_matches('"'));
         format!("<Part><PartNumber>{number}</PartNumber><ETag>\"{etag}\"</ETag></Part>")
     };
     format!(

@@ -1,5 +1,6 @@
 //! From a request to its handler, with the checks and the headers that all of them share.
 
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use client::{Key, Store};
@@ -20,6 +21,8 @@ use crate::{actions, frame, pages, transfers};
 const FORM_BYTES: usize = 128 << 10;
 const LOGIN_BYTES: usize = 32 << 10;
 const TOKEN_HEADER: &str = "x-console-token";
+const PLAIN_HTTP: &str = "Logging in over plain HTTP would send your secret key across the network in the clear. \
+    Give the server a certificate, use a tunnel to localhost, or start the server with --console-plain-http.";
 const ASSETS: [(&str, &str, &str); 3] = [
     ("/console.css", "text/css", include_str!("../assets/console.css")),
     ("/console.js", "text/javascript", include_str!("../assets/console.js")),
@@ -42,6 +45,7 @@ pub struct Config {
     pub s3_port: u16,
     /// The scheme and host of share links, in place of the console's own host at `s3_port`.
     pub public_address: Option<(String, String)>,
+    pub allows_plain_http: bool,
     pub random: Arc<dyn Random>,
 }
 
@@ -85,6 +89,17 @@ fn is_from_own_page(head: &Parts) -> bool {
     }
 }
 
+/// Whether the browser has TLS, or talks to its own machine. This guards the visitor, so its word will do.
+fn hides_secret(head: &Parts, peer: Peer) -> bool {
+    let is_loopback = |host: Authority| {
+        let name = host.host().trim_matches(['[', ']']);
+        name == "localhost" || name.parse().is_ok_and(|address: IpAddr| address.is_loopback())
+    };
+    peer.is_secure
+        || text(head, "x-forwarded-proto").starts_with("https")
+        || text(head, HOST).parse().is_ok_and(is_loopback)
+}
+
 /// Cookies do not tell ports apart, and one machine may have several stores.
 fn cookie_name(head: &Parts) -> String {
     format!("shardwell{}", text(head, HOST).parse::<Authority>().ok().and_then(|host| host.port_u16()).unwrap_or(0))
@@ -121,6 +136,8 @@ impl Console {
             return Ok(reply(StatusCode::OK, kind, bytes::Bytes::from_static(content.as_bytes())));
         } else if is_change && !is_from_own_page(head) {
             return Err(Problem::new(StatusCode::FORBIDDEN, "the request comes from another site"));
+        } else if path == "/login" && !self.config.allows_plain_http && !hides_secret(head, peer) {
+            return Err(Problem::new(StatusCode::FORBIDDEN, PLAIN_HTTP));
         } else if path == "/login" && is_change {
             read_form(&mut fields, body, LOGIN_BYTES).await?;
             return Ok(self.log_in(head, &fields, peer).await);

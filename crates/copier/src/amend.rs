@@ -1,16 +1,13 @@
 //! Bringing over what can change without a new version: tags, a legal hold and a retention.
 
 use client::Entry;
+use client::escape;
 use http::Method;
 
 use crate::Pair;
 use crate::error::Outcome;
 use crate::head::{Head, LOCK_MODE, LOCK_UNTIL};
 use crate::pair::count;
-
-pub fn escape(text: &str) -> String {
-    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
-}
 
 impl Pair {
     /// A retention is never made weaker.

@@ -7,7 +7,6 @@ use http::Method;
 use seams::Clock;
 use tokio::sync::Semaphore;
 
-use crate::amend::escape;
 use crate::error::{CopyError, Outcome, persist};
 use crate::{Counts, Pair, Side};
 
@@ -75,7 +74,7 @@ impl Side {
             "us-east-1" => String::new(),
             region => format!(
                 "<CreateBucketConfiguration><LocationConstraint>{}</LocationConstraint></CreateBucketConfiguration>",
-                escape(region)
+                client::escape(region)
             ),
         };
         let call = self.call(Method::PUT, "", &[]).document(document);

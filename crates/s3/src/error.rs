@@ -127,7 +127,7 @@ impl IntoS3 for StdError {
     }
 }
 
-/// s3s leaves these errors without a message.
+/// For these errors, the message of s3s does not say what to do.
 pub fn explanation(code: &str) -> Option<&'static str> {
     Some(match code {
         "SignatureDoesNotMatch" => "the signature does not match the request; check the secret key",

@@ -245,14 +245,18 @@ pub fn refusal(error: S3Error) -> Response<Body> {
     })
 }
 
-/// Adds the request's id to an error, and a message if it has none.
+/// Adds the request's id to an error, and puts our explanation in the place of a stock message.
 fn explain(response: &mut Response<Body>, id: &str, is_sts: bool) -> Option<()> {
     response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/xml"));
     let bytes = response.body().bytes()?;
     let start = str::from_utf8(&bytes).ok()?.strip_suffix("</Error>")?;
-    let message = start.strip_suffix("</Code>").and_then(|start| error::explanation(start.rsplit_once('>')?.1));
-    let message = message.map(|message| format!("<Message>{message}</Message>")).unwrap_or_default();
-    let error = format!("{start}{message}<RequestId>{id}</RequestId></Error>");
+    let explained = client::element(start, "Code").and_then(|code| {
+        let (own, stock) = (error::explanation(&code)?, S3ErrorCode::from_bytes(code.as_bytes())?.default_message()?);
+        let (head, _) =
+            start.split_once("<Message>").filter(|_| client::element(start, "Message").as_deref() == Some(stock))?;
+        Some(format!("{head}<Message>{own}</Message>"))
+    });
+    let error = format!("{}<RequestId>{id}</RequestId></Error>", explained.as_deref().unwrap_or(start));
     *response.body_mut() = if is_sts { sts::wrap_error(&error) } else { error }.into();
     Some(())
 }

@@ -1,5 +1,5 @@
-//! Writing listings. The serializer of s3s costs as much per key as finding the key does, and it leaves carriage
-//! returns and control characters as they are, which changes or breaks keys.
+//! Writing listings. The serializer of s3s costs as much per key as finding the key does, and it leaves control
+//! characters as they are, which changes or breaks keys.
 
 use std::fmt::Write;
 

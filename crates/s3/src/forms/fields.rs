@@ -122,6 +122,7 @@ impl Fields {
             let name = match name.as_str() {
                 "acl" => "x-amz-acl",
                 "tagging" => {
+                    crate::guard::check_shape(value.as_bytes(), &["TagSet"])?;
                     let tagging = dto::Tagging::deserialize(&mut Deserializer::new(value.as_bytes()));
                     let tagging =
                         tagging.map_err(|_| error(Code::MalformedXML, "the field tagging is not a Tagging element"))?;

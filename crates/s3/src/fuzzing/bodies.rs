@@ -81,7 +81,7 @@ pub fn xml_shape(bytes: &[u8]) -> bool {
     let mut xml = String::from("<Root>");
     let expected = match content(&mut Input(bytes), &mut xml, 1) {
         (depth, _) if depth > limits::XML_DEPTH => Some(Code::MalformedXML),
-        (_, asks) => asks.then_some(Code::NotImplemented),
+        (_, asks) => (asks || xml.contains("CDATA")).then_some(Code::NotImplemented),
     };
     xml.push_str("</Root>");
     let refusal = check_shape(xml.as_bytes(), &["Known"]).err();

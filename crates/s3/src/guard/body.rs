@@ -19,7 +19,7 @@ use super::intake::Intake;
 use super::shape::check_shape;
 use crate::admission::{self, Route};
 use crate::checksum::{Claims, Hasher};
-use crate::error::{error, payload_hash_mismatch};
+use crate::error::{error, not_implemented, payload_hash_mismatch};
 use crate::limits;
 
 /// An XML body is held as it came, joined, and parsed.
@@ -28,6 +28,7 @@ const XML_COPIES: u64 = 3;
 /// Shared by the body and the request's handling, because s3s reports any failure of a body as its own.
 pub struct BodyWatch {
     budget: Arc<BodyBudget>,
+    framing: Framing,
     state: Mutex<State>,
 }
 
@@ -87,7 +88,7 @@ impl XmlBody {
 
 impl BodyWatch {
     pub fn wrap(body: Body, framing: Framing, budget: Arc<BodyBudget>) -> (Body, Arc<Self>) {
-        let watch = Arc::new(Self { budget, state: Mutex::default() });
+        let watch = Arc::new(Self { budget, framing, state: Mutex::default() });
         let reframer = Reframer::new(framing);
         let intake = Intake::new(body);
         let inbound = Inbound { intake, watch: watch.clone(), reframer, input: Bytes::new(), output: VecDeque::new() };
@@ -102,6 +103,10 @@ impl BodyWatch {
     }
 
     pub fn expect_document(&self, route: &'static Route, headers: &HeaderMap) -> S3Result {
+        // s3s cannot read it, and the length that it announces leaves out the framing.
+        if self.framing != Framing::Plain {
+            return Err(not_implemented(format!("an aws-chunked body for {}", route.name)));
+        }
         let length = headers.get(CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse::<u64>().ok());
         let length = length.ok_or_else(|| error(Code::MissingContentLength, "an XML body needs a Content-Length"))?;
         let most = if let admission::Body::Xml(most, _) = route.body { most } else { limits::SETTING_BYTES };
@@ -121,12 +126,9 @@ impl BodyWatch {
         Ok(())
     }
 
-    /// What was held has been let go, and the next `bytes` will be held. A document is held whole, however it is cut.
+    /// What was held has been let go, and the next `bytes` will be held.
     pub fn will_hold(&self, bytes: u64) {
-        let holding = &mut self.state.lock().holding;
-        if !holding.is_document {
-            *holding = Holding { announced: bytes, ..Holding::default() };
-        }
+        self.state.lock().holding = Holding { announced: bytes, ..Holding::default() };
     }
 
     pub fn take_fault(&self) -> Option<S3Error> {

@@ -44,6 +44,10 @@ pub fn check_headers(operation: &str, headers: &HeaderMap) -> S3Result {
         let Some(rest) = name.strip_prefix("x-amz-") else { continue };
         let feature = match rest {
             "write-offset-bytes" if operation != "PutObject" => "appending with this operation",
+            // s3s takes an empty one for none, which would overwrite the object.
+            "write-offset-bytes" if !headers[name].to_str().is_ok_and(|offset| offset.parse::<i64>().is_ok()) => {
+                return Err(error(Code::InvalidArgument, format!("{name} is not a whole number")));
+            }
             "rename-source" if operation != "RenameObject" => "renaming with this operation",
             "website-redirect-location" => "website hosting",
             "bucket-namespace" if headers[name] != "global" => "a namespace for each account",

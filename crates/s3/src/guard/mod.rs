@@ -10,10 +10,8 @@ mod signature;
 
 pub use body::BodyWatch;
 pub use budget::BodyBudget;
-pub use features::{check_features, check_headers};
-pub use signature::{Hoisted, check_region, check_signature};
 #[cfg(any(test, fuzzing))]
-pub use {
-    chunked::{Framing, Output, Reframer},
-    shape::check_shape,
-};
+pub use chunked::{Framing, Output, Reframer};
+pub use features::{check_features, check_headers};
+pub use shape::check_shape;
+pub use signature::{Hoisted, check_region, check_signature};

@@ -29,12 +29,6 @@ const CHANGES: [&str; 9] = [
     "write-offset-bytes",
 ];
 
-/// The source's path as it was sent, and its version.
-fn parse_source(headers: &HeaderMap) -> Option<(&str, Option<&str>)> {
-    let text = str::from_utf8(headers.get(SOURCE)?.as_bytes()).ok()?;
-    Some(text.split_once("?versionId=").map_or((text, None), |(path, version)| (path, Some(version))))
-}
-
 /// Clients write `/BUCKET/KEY`, `BUCKET/KEY`, `/KEY` or `KEY`, and the first form that fits counts. What exists never
 /// decides, but a path that is also an object's whole key is refused, since that one may have been meant.
 async fn source_key(call: &Call<'_>, bucket: &str, sent: &str) -> S3Result<String> {
@@ -77,8 +71,8 @@ async fn check_source(call: &Call<'_>, source: &Source) -> S3Result<Option<Objec
 
 pub async fn rename(call: Call<'_>, input: RenameObjectInput) -> Reply<RenameObjectOutput> {
     let (call, headers, to) = (&call, &call.headers, Name { bucket: input.bucket, key: input.key });
-    let usage = || error(Code::InvalidArgument, format!("a rename needs a URL-encoded {SOURCE}"));
-    let (path, version) = parse_source(headers).ok_or_else(usage)?;
+    let sent = input.rename_source.as_str();
+    let (path, version) = sent.split_once("?versionId=").map_or((sent, None), |(path, version)| (path, Some(version)));
     let has_body =
         headers.get(CONTENT_LENGTH).is_some_and(|length| length != "0") || headers.contains_key("transfer-encoding");
     let mut names = headers.keys().filter_map(|name| name.as_str().strip_prefix("x-amz-"));
