@@ -9,6 +9,7 @@ import cluster
 import features
 import growth
 import namespace
+import untuned
 import upkeep
 from stores import NODES, OURS, ROOT, STARTERS, running
 from tables import print_table, rate
@@ -93,6 +94,9 @@ def degraded(scratch: Path, seconds: str) -> None:
 def main() -> None:
     parts: dict[str, Callable[[], None]] = {
         "speed": lambda: speed(arguments.stores, arguments.scratch, arguments.time),
+        "requests": lambda: untuned.requests(arguments.stores, arguments.scratch, arguments.time),
+        "drives": lambda: untuned.drives(arguments.stores, arguments.scratch, arguments.time),
+        "clients": lambda: untuned.real_clients(arguments.stores, arguments.scratch),
         "costs": lambda: costs(arguments.scratch),
         "degraded": lambda: degraded(arguments.scratch, arguments.time),
         "rebuild": lambda: upkeep.rebuild(arguments.stores, arguments.scratch),

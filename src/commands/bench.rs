@@ -21,7 +21,7 @@ pub struct Bench {
     size: Option<ByteSize>,
     #[arg(long, env = "SHARDWELL_CONNECTIONS", requires = "size", default_value_t = 32, value_parser = clap::value_parser!(u16).range(1..))]
     connections: u16,
-    /// Any of put, get, head, list and delete, in order
+    /// Any of put, get, head, list, delete, range and overwrite, in order
     #[arg(long, env = "SHARDWELL_OPERATIONS", requires = "size", value_delimiter = ',', default_value = "put,get")]
     operations: Vec<Operation>,
     /// How long each row runs

@@ -4,6 +4,7 @@
 //! compresses, yet sending or checking one costs no more than a copy.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 
 use bytes::{Buf, Bytes};
 use client::Payload;
@@ -35,6 +36,16 @@ impl Contents {
     }
 }
 
+pub fn slice(whole: Payload, range: Range<u64>) -> Payload {
+    let mut start = 0;
+    let within = |piece: Bytes| {
+        let [from, to] = [range.start, range.end].map(|at| (at.saturating_sub(start) as usize).min(piece.len()));
+        start += piece.len() as u64;
+        (from < to).then(|| piece.slice(from..to))
+    };
+    Payload(whole.0.into_iter().filter_map(within).collect())
+}
+
 /// Takes `bytes` off the front of `expected`. False if they are not what is there.
 pub fn consume(expected: &mut Payload, mut bytes: &[u8]) -> bool {
     while !bytes.is_empty() {
@@ -60,6 +71,8 @@ mod tests {
         let mut bytes = Vec::from(contents.of(7, 1_200_000).0).concat();
         let mut expected = contents.of(7, 1_200_000);
         assert!(bytes.chunks(70_001).all(|piece| consume(&mut expected, piece)) && expected.0.is_empty());
+        let part = slice(contents.of(7, 1_200_000), 500_000..564_000);
+        assert_eq!(Vec::from(part.0).concat(), bytes[500_000..564_000]);
         bytes[1_100_000] ^= 1;
         assert!(!consume(&mut contents.of(7, 1_200_000), &bytes));
     }

@@ -1,11 +1,13 @@
 //! Running one workload, on keep-alive connections, with signed requests and unsigned payloads.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use client::{Client, ClientError, Connection, Payload, encode, expect_success};
+use http::header::RANGE;
 use http::{Method, Response};
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
@@ -14,10 +16,11 @@ use serde::Serialize;
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 
-use crate::content::{Contents, consume};
+use crate::content::{Contents, consume, slice};
 use crate::{Operation, Workload};
 
 const CLEANING_CONNECTIONS: usize = 32;
+const RANGE_BYTES: u64 = 64_000;
 
 /// A connection, with the endpoint that it is to.
 type Line = (Arc<Client>, Connection);
@@ -83,11 +86,15 @@ impl Bench {
         method: Method,
         target: &str,
         payload: Payload,
+        range: Option<Range<u64>>,
     ) -> Result<Response<Incoming>> {
         if !connection.is_ready().await {
             *connection = client.dialer.connect().await?;
         }
         let mut request = client.request(method, target, payload);
+        if let Some(Range { start, end }) = range {
+            request.headers_mut().insert(RANGE, format!("bytes={start}-{}", end - 1).try_into()?);
+        }
         client.signer.sign(&mut request);
         Ok(expect_success(connection.send(request).await?).await?)
     }
@@ -107,7 +114,8 @@ impl Bench {
         let token = token.map(|token| format!("&continuation-token={}", encode(&token))).unwrap_or_default();
         let target =
             format!("/{}?list-type=2&max-keys=1000&prefix={}{token}", self.bucket, encode(&Self::prefix(size)));
-        let page = self.send(connection, Method::GET, &target, Payload::default()).await?.collect().await?.to_bytes();
+        let page =
+            self.send(connection, Method::GET, &target, Payload::default(), None).await?.collect().await?.to_bytes();
         for end in memmem::find_iter(&page, "</Key>") {
             objects.extend(
                 str::from_utf8(&page[end - 16..end]).ok().and_then(|digits| u64::from_str_radix(digits, 16).ok()),
@@ -131,9 +139,9 @@ impl Bench {
 
     /// Starts requests for `time`, or until `most` have been made, and waits for the last to end.
     pub async fn run(self: &Arc<Self>, workload: Workload, time: Duration, most: usize) -> Result<Outcome> {
-        let objects =
-            if workload.operation == Operation::Put { Vec::new() } else { self.objects(workload.size).await? };
-        if objects.is_empty() && workload.operation != Operation::Put {
+        ensure!(workload.operation != Operation::Range || workload.size > 0, "an empty object has no range");
+        let objects = if workload.operation.is_write() { Vec::new() } else { self.objects(workload.size).await? };
+        if objects.is_empty() && !workload.operation.is_write() {
             bail!("{workload} has no objects to work on; run a put of that size first");
         }
         self.run_on(objects, workload, time, most).await.with_context(|| format!("{workload} failed"))
@@ -171,14 +179,17 @@ impl Bench {
         latencies.sort_unstable();
         let percentile =
             |rank: usize| latencies.get(latencies.len() * rank / 100).map_or(0.0, |time| time.as_secs_f64() * 1e3);
-        let moves_bytes = matches!(workload.operation, Operation::Put | Operation::Get);
-        let bytes_per_second = if moves_bytes { per_second * workload.size as f64 } else { 0.0 };
+        let bytes_each = match workload.operation {
+            Operation::Put | Operation::Overwrite | Operation::Get => workload.size,
+            Operation::Range => workload.size.min(RANGE_BYTES),
+            Operation::Head | Operation::List | Operation::Delete => 0,
+        };
         Ok(Outcome {
             name: workload.to_string(),
             workload,
             count,
             per_second,
-            bytes_per_second,
+            bytes_per_second: per_second * bytes_each as f64,
             p50_ms: percentile(50),
             p99_ms: percentile(99),
             max_ms: latencies.last().map_or(0.0, |time| time.as_secs_f64() * 1e3),
@@ -220,14 +231,22 @@ impl Run {
         let any = || self.objects[fastrand::usize(..self.objects.len())];
         let (method, object) = match self.workload.operation {
             Operation::Put => (Method::PUT, fastrand::u64(..)),
+            Operation::Overwrite => (Method::PUT, 0),
             Operation::Delete => (Method::DELETE, self.objects[turn]),
             Operation::Head => (Method::HEAD, any()),
-            Operation::Get | Operation::List => (Method::GET, any()),
+            Operation::Get | Operation::Range | Operation::List => (Method::GET, any()),
         };
         let content_if = |wanted| if method == wanted { bench.contents.of(object, size) } else { Payload::default() };
         let (sent, mut expected) = (content_if(Method::PUT), content_if(Method::GET));
+        let range = (self.workload.operation == Operation::Range).then(|| {
+            let start = fastrand::u64(..=size.saturating_sub(RANGE_BYTES));
+            start..size.min(start + RANGE_BYTES)
+        });
+        if let Some(range) = range.clone() {
+            expected = slice(expected, range);
+        }
         let target = format!("/{}/{}{object:016x}", bench.bucket, Bench::prefix(size));
-        let mut body = bench.send(connection, method, &target, sent).await?.into_body();
+        let mut body = bench.send(connection, method, &target, sent, range).await?.into_body();
         while let Some(frame) = body.frame().await.transpose()? {
             ensure!(
                 frame.data_ref().is_none_or(|bytes| consume(&mut expected, bytes)),

@@ -11,9 +11,13 @@ pub enum Operation {
     Head,
     List,
     Delete,
+    /// Of 64 kB, anywhere in an object.
+    Range,
+    /// Of one key, by every connection.
+    Overwrite,
 }
 
-/// All but `Put` work on the objects of that size which the bucket holds.
+/// All but the writes work on the objects of that size which the bucket holds.
 #[derive(Clone, Copy, Debug, Serialize)]
 pub struct Workload {
     pub operation: Operation,
@@ -22,7 +26,11 @@ pub struct Workload {
 }
 
 impl Operation {
-    pub const ALL: [Self; 5] = [Self::Put, Self::Get, Self::Head, Self::List, Self::Delete];
+    const STANDARD: [Self; 5] = [Self::Put, Self::Get, Self::Head, Self::List, Self::Delete];
+
+    pub(crate) fn is_write(self) -> bool {
+        matches!(self, Self::Put | Self::Overwrite)
+    }
 }
 
 impl fmt::Display for Operation {
@@ -35,8 +43,9 @@ impl FromStr for Operation {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let known = Self::ALL.into_iter().find(|operation| operation.to_string().eq_ignore_ascii_case(text.trim()));
-        known.ok_or("the operations are put, get, head, list and delete")
+        let mut all = Self::STANDARD.into_iter().chain([Self::Range, Self::Overwrite]);
+        let known = all.find(|operation| operation.to_string().eq_ignore_ascii_case(text.trim()));
+        known.ok_or("the operations are put, get, head, list, delete, range and overwrite")
     }
 }
 
@@ -47,7 +56,7 @@ impl Workload {
     }
 
     pub fn standard() -> Vec<Self> {
-        let small = Operation::ALL.map(|operation| Self::new(operation, 4 << 10, 64));
+        let small = Operation::STANDARD.map(|operation| Self::new(operation, 4 << 10, 64));
         let others = [(5_000, 1), (100_000, 32), (1 << 20, 32), (32 << 20, 16), (256 << 20, 1)];
         let pair = |(size, connections)| [Operation::Put, Operation::Get].map(|op| Self::new(op, size, connections));
         small.into_iter().chain(others.into_iter().flat_map(pair)).collect()
