@@ -127,6 +127,7 @@ impl Import {
             removal: if self.delete { Removal::All } else { Removal::Nothing },
             owed: None,
             may_wait: false,
+            renews: false,
         };
         let (mut copies, mut is_listed, mut ticks) = (JoinSet::new(), false, tokio::time::interval(SHOW_EVERY));
         while !is_listed || !copies.is_empty() {

@@ -272,9 +272,11 @@ async fn with_the_catalog_restored_the_lost_and_the_forgotten_come_back() {
     // The backup has this deletion in its queue, and must not carry it out a second time.
     target.kill();
     server.s3.object("DELETE", "made again").await.expect(204);
+    // Copies are dated to the second, and this one's bytes are the same before the backup and after.
+    tokio::time::sleep(std::time::Duration::from_secs(1)).await;
     server.text("catalog backup saved");
-    target.restart().await;
     server.s3.put_keys(&["new", "made again"]).await;
+    target.restart().await;
     server.s3.put("overwritten", "newer").await.expect(200);
     server.s3.object("DELETE", "deleted").await.expect(204);
     assert_caught_up(&server, &target).await;

@@ -29,6 +29,9 @@ pub struct Wishes {
     pub owed: Option<Vec<String>>,
     /// Word of more deletions may follow, so a version that is in the way is not covered up yet.
     pub may_wait: bool,
+    /// What was written again with the same bytes is copied again. After a restore, only a copy's time tells whether a
+    /// change that still waits in the queue came before it or after.
+    pub renews: bool,
 }
 
 impl Plan {
@@ -43,6 +46,14 @@ impl Plan {
         // Without versions, a copy takes the place of what is there.
         let extras = (0..self.to.len()).filter(|at| !paired.contains(at) && (with_versions || self.from.is_empty()));
         extras.map(|at| (at, goes(at))).collect()
+    }
+
+    /// Unpairs the latest version if its copy is older, and `is_replaced` with that content.
+    fn renew_latest(&mut self, is_replaced: impl Fn(&Content) -> bool) {
+        self.pairs.pop_if(|&mut (one, other)| {
+            let (original, copy) = (&self.from[one], &self.to[other]);
+            one + 1 == self.from.len() && original.entry.modified > copy.entry.modified && is_replaced(&copy.content)
+        });
     }
 
     /// With `top`, the destination's newest version, the latest counts as lacking unless it is that.
@@ -139,12 +150,13 @@ impl Pair {
         &self,
         key: &str,
         listed: Option<Histories>,
-        Wishes { scrutiny, removal, owed, may_wait }: &Wishes,
+        Wishes { scrutiny, removal, owed, may_wait, renews }: &Wishes,
     ) -> Outcome<()> {
         let histories = if let Some(listed) = listed { listed } else { self.histories(key).await? };
         let gone = if let Removal::Deleted(contents) = removal { contents.as_slice() } else { &[] };
         let mut plan = self.plan(histories, scrutiny, gone).await?;
         self.open_gap(&mut plan, owed.as_deref()).await?;
+        plan.renew_latest(|content| *renews && (!self.with_versions || gone.contains(content)));
         let (mut removed, mut kept) = (Vec::new(), 0);
         let extras = plan.extras(removal, self.with_versions);
         let passed_over = self.add(plan.lacking(None)).await?;

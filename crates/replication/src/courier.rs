@@ -56,7 +56,13 @@ fn wishes(entries: &Entries, keeps_deleted: bool, is_retry: bool) -> Wishes {
     let removal = removed.filter(|_| !keeps_deleted).map_or(Removal::Nothing, Removal::Deleted);
     let is_of_resync = entries.iter().any(|(_, how)| matches!(how, Alteration::Written(None)));
     let may_wait = !is_retry && matches!(removal, Removal::Deleted(_));
-    Wishes { owed: (!is_of_resync).then(|| written.clone()), scrutiny: Scrutiny::Latest(written), removal, may_wait }
+    Wishes {
+        owed: (!is_of_resync).then(|| written.clone()),
+        scrutiny: Scrutiny::Latest(written),
+        removal,
+        may_wait,
+        renews: true,
+    }
 }
 
 impl Courier {

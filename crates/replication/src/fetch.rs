@@ -79,8 +79,13 @@ impl Job {
     pub(crate) async fn fetch(&self, backwards: &Pair, progress: &mut Resync) -> Result<(), Failure> {
         let Some(restore) = self.master.last_restore() else { return Ok(()) };
         let (backup, mut queued) = (self.backup_time(backwards, restore).await?, Queued::default());
-        let wishes =
-            &Wishes { scrutiny: Scrutiny::All, removal: Removal::Nothing, owed: Some(Vec::new()), may_wait: false };
+        let wishes = &Wishes {
+            scrutiny: Scrutiny::All,
+            removal: Removal::Nothing,
+            owed: Some(Vec::new()),
+            may_wait: false,
+            renews: false,
+        };
         let mut walk = backwards.walk("", &progress.after);
         loop {
             let keys = step(&mut walk, progress).await?;
