@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use crate::model::{Change, Family, Sight};
+use crate::model::{Change, Family, Key, Sight};
 use crate::workload::FAMILIES;
 use crate::world;
 
@@ -162,7 +162,8 @@ impl Search<'_> {
         (is_in_doubt && self.place(due, state.clone()))
             || left.into_iter().any(|at| match &operations[at].what {
                 What::Change(change, Outcome::Done | Outcome::InDoubt) => {
-                    state.after(change).is_some_and(|next| self.place(at, next))
+                    let mut states = [state.clone()].into_iter().chain(self.guesses(&state, change, &operations[at]));
+                    states.any(|state| state.after(change).is_some_and(|next| self.place(at, next)))
                 }
                 _ => false,
             })
@@ -175,15 +176,21 @@ impl Search<'_> {
         is_explained
     }
 
-    /// The model learns no ids from such a listing.
-    fn follows_loose_listing_of(&self, sight: &Sight, read: &Operation) -> bool {
-        let &Sight::Version { key, id, .. } = sight else { return false };
-        self.operations.iter().any(|other| match &other.what {
-            What::Read { sight: Sight::Versions(listed), is_loose: true } => {
-                other.ended < read.began && listed[key].iter().any(|&(listed, _)| listed == id)
+    /// The size that a loose listing gave a version before `later`. The model learns no ids from such a listing, but a
+    /// client may use them, since a listing can turn out loose after its end.
+    fn loosely_listed(&self, key: Key, id: u64, later: &Operation) -> Option<Option<u64>> {
+        self.operations.iter().find_map(|other| match &other.what {
+            What::Read { sight: Sight::Versions(listed), is_loose: true } if other.ended < later.began => {
+                listed[key].iter().find(|&&(listed, _)| listed == id).map(|&(_, size)| size)
             }
-            _ => false,
+            _ => None,
         })
+    }
+
+    /// Each way in which the model could have learned the id that `change` names.
+    fn guesses(&self, state: &Family, change: &Change, operation: &Operation) -> Vec<Family> {
+        let &Change::DeleteVersion { key, id } = change else { return Vec::new() };
+        self.loosely_listed(key, id, operation).map(|size| state.naming(key, id, size)).unwrap_or_default()
     }
 
     fn observe(&self, operation: &Operation, state: &Family) -> Option<Family> {
@@ -192,7 +199,8 @@ impl Search<'_> {
             What::Change(change, Outcome::Refused) => state.after(change).is_none().then(|| state.clone()),
             What::Change(..) => None,
             What::Read { sight, is_loose: false } => state.having_shown(sight).or_else(|| {
-                (state.has_unlisted(sight) && self.follows_loose_listing_of(sight, operation)).then(|| state.clone())
+                let &Sight::Version { key, id, .. } = sight else { return None };
+                self.loosely_listed(key, id, operation).filter(|_| state.has_unlisted(sight)).map(|_| state.clone())
             }),
             What::Read { sight, is_loose: true } => {
                 let unsettled = self.operations.iter().zip(&self.is_placed).filter_map(|(other, &is_placed)| {

@@ -219,6 +219,21 @@ impl Family {
         is_it.then_some(next)
     }
 
+    /// This, with `id` given to one version of that size whose id is not known.
+    pub fn naming(&self, key: Key, id: u64, size: Option<u64>) -> Vec<Self> {
+        let (versions, fits) = (&self.versions[key], |own: &Version| own.value.map(|value| value.size) == size);
+        let is_unknown = versions.iter().all(|own| own.id != Some(id));
+        let named = |at: usize| {
+            let mut next = self.clone();
+            next.versions[key][at].id = Some(id);
+            next
+        };
+        (0..versions.len())
+            .filter(|&at| is_unknown && versions[at].id.is_none() && fits(&versions[at]))
+            .map(named)
+            .collect()
+    }
+
     /// Whether what was seen could be a version whose id is not known.
     pub fn has_unlisted(&self, sight: &Sight) -> bool {
         matches!(sight, Sight::Version { key, value, .. } if self.versions[*key].iter().any(|own| own.id.is_none() && own.value == *value))
