@@ -10,7 +10,7 @@ from pathlib import Path
 from botocore.exceptions import BotoCoreError, ClientError
 
 from stores import BUCKET, OURS, Store, running, until
-from tables import print_table
+from tables import print_table, rate
 
 SIZE = "256"
 COUNTS = [1_000_000, 10_000_000]
@@ -56,7 +56,8 @@ def measure(store: Store, seconds: str) -> dict[str, float]:
     figures = {}
     with cold(store):
         for row in store.bench(*f"--size {SIZE} --connections 64 --time {seconds} --operations put,get,list".split()):
-            figures[f"{row['operation'].upper()}, per s"] = row["per_second"]
+            figure, unit = rate(row)
+            figures[f"{row['operation'].upper()}, {unit}"] = figure
     began = time.monotonic()
     store.command("status")
     figures["`status`, ms"] = (time.monotonic() - began) * 1000
