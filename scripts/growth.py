@@ -1,15 +1,13 @@
 """Measures what a store of many small objects keeps of its speed, and what it costs to start, mend and leave idle."""
 
 import os
-import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 
 from botocore.exceptions import BotoCoreError, ClientError
 
-from stores import BUCKET, OURS, Store, running, until
+from stores import BUCKET, OURS, Store, repeating, running, until
 from tables import print_table, rate
 
 SIZE = "256"
@@ -20,29 +18,11 @@ IDLE_SECONDS = 20
 
 
 def evict(store: Store) -> None:
+    """Drops the store's files from the page cache, as a machine with little memory would."""
     for directory, _, names in os.walk(store.directory / "data"):
         for name in names:
             with suppress(OSError), open(f"{directory}/{name}", "rb") as file:
                 os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
-
-
-@contextmanager
-def cold(store: Store) -> Iterator[None]:
-    """Keeps the store's files out of the page cache, as on a machine with little memory."""
-    stop = threading.Event()
-
-    def repeat() -> None:
-        while not stop.wait(EVICT_EVERY_SECONDS):
-            evict(store)
-
-    evict(store)
-    thread = threading.Thread(target=repeat)
-    thread.start()
-    try:
-        yield
-    finally:
-        stop.set()
-        thread.join()
 
 
 def reads(store: Store) -> bool:
@@ -54,7 +34,8 @@ def reads(store: Store) -> bool:
 
 def measure(store: Store, seconds: str) -> dict[str, float]:
     figures = {}
-    with cold(store):
+    evict(store)
+    with repeating(lambda: evict(store), EVICT_EVERY_SECONDS):
         for row in store.bench(*f"--size {SIZE} --connections 64 --time {seconds} --operations put,get,list".split()):
             figure, unit = rate(row)
             figures[f"{row['operation'].upper()}, {unit}"] = figure

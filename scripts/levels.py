@@ -1,15 +1,13 @@
 """Samples what a leak would make grow, and compares late in a run with early."""
 
 import os
-import threading
 import time
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from statistics import median
 
-from stores import Store
+from stores import Store, repeating
 from tables import print_table
 from trial import Failure
 
@@ -59,21 +57,8 @@ class Levels:
                     blocks += os.lstat(f"{directory}/{name}").st_blocks
         self.note(DISK, "all drives", blocks * 512 / 2**20)
 
-    @contextmanager
-    def sampling(self) -> Iterator[None]:
-        stop = threading.Event()
-
-        def repeat() -> None:
-            while not stop.wait(SAMPLE_EVERY_SECONDS):
-                self.sample()
-
-        thread = threading.Thread(target=repeat)
-        thread.start()
-        try:
-            yield
-        finally:
-            stop.set()
-            thread.join()
+    def sampling(self) -> AbstractContextManager[None]:
+        return repeating(self.sample, SAMPLE_EVERY_SECONDS)
 
     @property
     def seconds(self) -> float:

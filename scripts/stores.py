@@ -8,6 +8,7 @@ import shutil
 import socket
 import subprocess
 import tempfile
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -170,6 +171,23 @@ def until(holds: Callable[[], object]) -> None:
         if time.monotonic() > deadline:
             raise TimeoutError(f"gave up after {LONGEST_WAIT_SECONDS} s")
         time.sleep(0.05)
+
+
+@contextmanager
+def repeating(step: Callable[[], object], every_seconds: float) -> Iterator[None]:
+    stop = threading.Event()
+
+    def repeat() -> None:
+        while not stop.wait(every_seconds):
+            step()
+
+    thread = threading.Thread(target=repeat)
+    thread.start()
+    try:
+        yield
+    finally:
+        stop.set()
+        thread.join()
 
 
 def retry(attempt: Callable[[], object]) -> None:

@@ -92,7 +92,7 @@ fn set_row(set: &SetReport) -> [String; 6] {
         format!("{}+{}", set.data, set.parity),
         format!("{} of {}", set.online, set.drives),
         set.can_lose.to_string(),
-        set.can_lose_and_write.map_or("no quorum".into(), |drives| drives.to_string()),
+        set.can_lose_and_write.map_or("no writes".into(), |drives| drives.to_string()),
     ]
 }
 

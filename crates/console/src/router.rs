@@ -93,7 +93,8 @@ fn is_from_own_page(head: &Parts) -> bool {
 fn hides_secret(head: &Parts, peer: Peer) -> bool {
     let is_loopback = |host: Authority| {
         let name = host.host().trim_matches(['[', ']']);
-        name == "localhost" || name.parse().is_ok_and(|address: IpAddr| address.is_loopback())
+        name == "localhost"
+            || name.parse().is_ok_and(|address: IpAddr| address.is_loopback() || address.is_unspecified())
     };
     peer.is_secure
         || text(head, "x-forwarded-proto").starts_with("https")

@@ -61,7 +61,7 @@ fn wishes(entries: &Entries, keeps_deleted: bool, is_retry: bool) -> Wishes {
         scrutiny: Scrutiny::Latest(written),
         removal,
         may_wait,
-        renews: true,
+        renews: !is_of_resync,
     }
 }
 

@@ -101,8 +101,6 @@ impl IndexKeeper {
     async fn rebuild(&self, through: Option<LogId>) -> Option<(Arc<LiveIndex>, Progress)> {
         let mirrors = self.mirrors.current_drives();
         let mut drives = self.drives.online();
-        let checkpoint_bytes = self.mirrors.files(|files| files.checkpoint_bytes());
-        drives.retain(|drive| drive.space().free_bytes >= checkpoint_bytes);
         let leaving = self.mirrors.wanted().home.leaving;
         drives.sort_by_key(|drive| {
             (

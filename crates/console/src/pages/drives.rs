@@ -57,7 +57,7 @@ pub async fn page(visit: &Visit) -> Outcome<Page> {
                 td { (set.data) "+" (set.parity) }
                 td { (set.online) " of " (set.drives) }
                 td { (set.can_lose) }
-                td { @if let Some(spare) = set.can_lose_and_write { (spare) } @else { (badge("no quorum")) } }
+                td { @if let Some(spare) = set.can_lose_and_write { (spare) } @else { (badge("no writes")) } }
             }
         }
     };

@@ -102,10 +102,13 @@ impl Worker {
                 TICK
             } else if fresh.is_empty() {
                 slice = slice.wrapping_add(1);
-                let chunks = self.audit_slices(slice..=slice, &self.master.drives.online(), false).await;
-                (quiet_beats, last_beat) = (if chunks.is_ok() { quiet_beats + 1 } else { 0 }, Instant::now());
+                let mut drives = self.master.drives.online();
+                let (count, chunks) = (drives.len(), self.audit_slices(slice..=slice, &mut drives, false).await.ok());
+                let chunks = chunks.filter(|_| drives.len() == count);
+                (quiet_beats, last_beat) = (chunks.map_or(0, |_| quiet_beats + 1), Instant::now());
+                work.audits.lock().has_seen_all |= count > 0 && chunks.is_some();
                 BEAT.max(BEAT_PER_CHUNK * chunks.unwrap_or(0) as u32)
-            } else if self.check(&fresh).await.is_ok() {
+            } else if matches!(self.check(fresh).await, Ok(true)) {
                 continue;
             } else {
                 TICK
@@ -114,29 +117,33 @@ impl Worker {
         }
     }
 
-    async fn check(&self, drives: &[Arc<dyn Drive>]) -> Result<(), MasterError> {
-        let work = &self.master.work;
+    /// False if a drive has dropped out, and so is still to be checked.
+    async fn check(&self, mut drives: Vec<Arc<dyn Drive>>) -> Result<bool, MasterError> {
+        let (work, count) = (&self.master.work, drives.len());
         let chunks: u64 = self.master.census.read().tallies().map(|tally| tally.chunks).sum();
         let width = (256 * CHUNKS_PER_STEP / chunks.max(1)).clamp(1, 256) as usize;
         // Names alone are quick, and collection waits for them.
         for reads_headers in [false, true] {
             for first in (0..=u8::MAX).step_by(width) {
-                self.audit_slices(first..=first.saturating_add((width - 1) as u8), drives, reads_headers).await?;
+                self.audit_slices(first..=first.saturating_add((width - 1) as u8), &mut drives, reads_headers).await?;
+                if drives.is_empty() {
+                    return Ok(false);
+                }
             }
-            work.audits.lock().has_seen_all = true;
+            work.audits.lock().has_seen_all |= drives.len() == count;
         }
         let checked = &mut work.audits.lock().checked;
         checked.retain(|drive| drive.strong_count() > 0);
         checked.extend(drives.iter().map(Arc::downgrade));
         work.audited.notify_one();
-        Ok(())
+        Ok(drives.len() == count)
     }
 
-    /// Returns how many chunks the slices have. Fails, after doing what it can, if a drive is left out.
+    /// Returns how many chunks the slices have. A drive that cannot list them is taken out of `drives`.
     async fn audit_slices(
         &self,
         slices: RangeInclusive<u8>,
-        drives: &[Arc<dyn Drive>],
+        drives: &mut Vec<Arc<dyn Drive>>,
         reads_headers: bool,
     ) -> Result<usize, MasterError> {
         let (master, wanted) = (&self.master, slices.clone());
@@ -146,8 +153,9 @@ impl Worker {
         let listed = drives
             .iter()
             .zip(listings)
-            .filter_map(|(drive, files)| Some((drive.id(), (drive, HashSet::from_iter(files.ok()?)))));
-        let mut listed: BTreeMap<DriveId, (&Arc<dyn Drive>, HashSet<ShardId>)> = listed.collect();
+            .filter_map(|(drive, files)| Some((drive.id(), (drive.clone(), HashSet::from_iter(files.ok()?)))));
+        let mut listed: BTreeMap<DriveId, (Arc<dyn Drive>, HashSet<ShardId>)> = listed.collect();
+        drives.retain(|drive| listed.contains_key(&drive.id()));
 
         for record in &records {
             let mut inspections = Vec::new();
@@ -177,8 +185,7 @@ impl Worker {
         if !strays.is_empty() && master.catalog.is_writable() {
             master.disown(strays).await?;
         }
-        let is_whole = listed.len() == drives.len();
-        is_whole.then_some(records.len()).ok_or_else(|| MasterError::unavailable("a drive could not list its shards"))
+        Ok(records.len())
     }
 
     async fn inspect(&self, drive: Arc<dyn Drive>, record: &ChunkRecord, shard: ShardId) {

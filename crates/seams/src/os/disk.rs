@@ -37,7 +37,8 @@ impl OsDirectory {
     /// Access times would wake a disk that rests. Only a file's owner may do without them.
     fn open_at(&self, name: &str, flags: OFlags) -> rustix::io::Result<OwnedFd> {
         let open = |flags| rustix::fs::openat(&self.0, name, flags, Mode::RUSR | Mode::WUSR);
-        match open(flags | OFlags::NOATIME) {
+        // That is checked after a file is created, and a second attempt would find it there.
+        match open(if flags.contains(OFlags::CREATE) { flags } else { flags | OFlags::NOATIME }) {
             Err(Errno::PERM) => open(flags),
             opened => opened,
         }
