@@ -47,4 +47,5 @@ regressions! {
     a_dismissed_voter_that_is_back_keeps_nobody_from_standing_in: 6008;
     the_simulator_never_wipes_the_last_drive: 490;
     the_simulator_lets_a_client_delete_a_version_that_only_a_loose_listing_has_shown: 6228, 7894, 8256;
+    half_of_the_voters_outlast_the_parity_of_every_set_at_once: 4764;
 }

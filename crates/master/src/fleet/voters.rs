@@ -12,7 +12,7 @@ use erasure::{Layout, MAX_SET_SIZE, Protection};
 use peer::NodeName;
 
 use super::{Member, Membership, Topology};
-use crate::plan::{Attendance, Candidate, Fleet, choose_voters};
+use crate::plan::{Attendance, Candidate, Fleet, SetView, choose_voters, outlast_parity};
 use crate::{Master, Settings, StorageClass};
 
 const LOOK_EVERY: Duration = Duration::from_millis(500);
@@ -29,8 +29,18 @@ fn active(topology: &Topology) -> impl Iterator<Item = &Member> {
 
 /// One mirror more than `parity`, in the first of the sets that the node has the largest share of.
 pub fn mirroring(topology: &Topology, node: &NodeName, parity: usize, fleet: Option<&Fleet>) -> Option<Mirroring> {
-    let own: Vec<SetId> =
-        active(topology).filter(|member| member.location.node == *node).map(|member| member.set).collect();
+    mirroring_among(topology, node, parity, fleet, |_| true)
+}
+
+fn mirroring_among(
+    topology: &Topology,
+    node: &NodeName,
+    parity: usize,
+    fleet: Option<&Fleet>,
+    may_be_home: impl Fn(SetId) -> bool,
+) -> Option<Mirroring> {
+    let own = active(topology).filter(|member| member.location.node == *node && may_be_home(member.set));
+    let own: Vec<SetId> = own.map(|member| member.set).collect();
     let share =
         |(set, size): (SetId, u8)| (own.iter().filter(|own| **own == set).count().min(size.into()), Reverse(set));
     let (share, Reverse(set)) = topology.sets().map(share).max().filter(|&(share, _)| share > 0)?;
@@ -65,11 +75,29 @@ impl Master {
             let in_zone = |set| active(&topology).filter(|member| member.set == set && member.zone == zone).count();
             fleet.sets.values().all(|set| in_zone(set.id).min(set.crowding(set.size.into())[0]) <= parity)
         };
-        let chosen = choose_voters(self.candidates(&topology, &fleet), 2 * parity + 1, outlasts);
-        chosen
-            .into_iter()
-            .filter_map(|node| Some((node.clone(), mirroring(&topology, node, parity, Some(&fleet))?)))
-            .collect()
+        let seat = |only: Option<SetId>| -> Seating {
+            let mirroring = |node| {
+                mirroring_among(&topology, node, parity, Some(&fleet), |set| only.is_none_or(|only| only == set))
+            };
+            let mut candidates = self.candidates(&topology, &fleet);
+            candidates.retain(|one| only.is_none() || mirroring(one.node).is_some());
+            let chosen = choose_voters(candidates, 2 * parity + 1, outlasts);
+            chosen.into_iter().filter_map(|node| Some((node.clone(), mirroring(node)?))).collect()
+        };
+        let is_safe = |seating: &Seating| {
+            let homes = seating.values().map(|own| (own.home.set, own.copies));
+            outlast_parity(homes.collect(), |set| {
+                fleet.sets.get(&set).map_or(0, |set| parity.min(usize::from(set.size) / 2))
+            })
+        };
+        let anywhere = seat(None);
+        if is_safe(&anywhere) {
+            return anywhere;
+        }
+        // Each set may lose its parity at once, so voters that are at home in several can be weaker than those of one.
+        let is_whole = |set: &&SetView| set.members.iter().all(|drive| drive.attendance != Attendance::Gone);
+        let within = fleet.sets.values().filter(is_whole).map(|set| seat(Some(set.id)));
+        within.filter(is_safe).rev().max_by_key(Seating::len).unwrap_or(anywhere)
     }
 
     fn candidates<'a>(&self, topology: &'a Topology, fleet: &Fleet) -> Vec<Candidate<'a, &'a NodeName>> {

@@ -13,4 +13,4 @@ mod voters;
 pub use fleet::{Attendance, DriveView, Fleet, SetView};
 pub use orders::{Duty, Order, Task};
 pub use placement::Placement;
-pub use voters::{Candidate, choose_voters};
+pub use voters::{Candidate, choose_voters, outlast_parity};

@@ -47,6 +47,18 @@ pub fn choose_voters<N>(
     }
 }
 
+/// Whether half of the voters are left, whichever drives each set loses within its parity. Each voter is given as its
+/// home set and its number of mirrors.
+pub fn outlast_parity(mut voters: Vec<(SetId, usize)>, parity: impl Fn(SetId) -> usize) -> bool {
+    voters.sort_unstable();
+    let lost_in = |set: &[(SetId, usize)]| {
+        let spend =
+            |left: &mut usize, &(_, mirrors): &(SetId, usize)| left.checked_sub(mirrors).map(|rest| *left = rest);
+        set.iter().scan(parity(set[0].0), spend).count()
+    };
+    !voters.is_empty() && 2 * voters.chunk_by(|one, other| one.0 == other.0).map(lost_in).sum::<usize>() <= voters.len()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -61,6 +73,16 @@ mod tests {
             votes: false,
         };
         (0..count).map(candidate).collect()
+    }
+
+    #[test]
+    fn voters_in_several_sets_can_be_weaker_than_fewer_in_one() {
+        let [first, second] = [1, 2].map(|pool| SetId { pool, set: 1 });
+        let outlast = |voters: &[(SetId, usize)]| outlast_parity(voters.into(), |_| 2);
+        assert!(outlast(&[(first, 1); 4]));
+        assert!(!outlast(&[(first, 1), (first, 1), (first, 1), (first, 1), (second, 1)]));
+        assert!(!outlast(&[(first, 2), (second, 1), (first, 1), (first, 1)]));
+        assert!(outlast(&[(first, 2), (first, 2), (second, 2), (second, 2)]));
     }
 
     #[test]
